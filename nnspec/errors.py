@@ -1,0 +1,21 @@
+"""Faults that are the user's to mend, shown as a message and never as a traceback."""
+
+
+class NnspecError(Exception):
+    """A fault in a spec, in data or in a run."""
+
+    def __init__(self, message: str, help: str | None = None) -> None:
+        super().__init__(message)
+        self.message = message
+        self.help = help
+
+    def __str__(self) -> str:
+        return f"{self.message}\nhelp: {self.help}" if self.help else self.message
+
+
+class ShapeError(NnspecError):
+    """Raised while building IR; the front end attaches it to the step that was being built."""
+
+    def __init__(self, code: str, message: str, help: str | None = None) -> None:
+        super().__init__(message, help)
+        self.code = code

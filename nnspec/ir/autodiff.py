@@ -1,0 +1,105 @@
+"""Reverse-mode differentiation: one walk over the graph, calling each primitive's own rule."""
+
+from __future__ import annotations
+
+import functools
+import operator
+from collections import defaultdict
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+
+from nnspec.ir.reductions import total
+from nnspec.ir.sources import State, state, store
+from nnspec.ir.stage import Stage, ancestors, needs
+from nnspec.ir.tensor import Op, Tensor, constant, originating
+from nnspec.ir.views import Pad, broadcast, concat, reshape
+
+
+@dataclass(frozen=True)
+class Gradient(Op):
+    """Stands for a gradient until `differentiate`, so that a back end can first rewrite the forward pass."""
+
+
+def gradient(loss: Tensor, source: Tensor) -> Tensor:
+    """The gradient of a scalar with respect to a variable or a feed."""
+    return Tensor(Gradient(), (loss, source), source.shape)
+
+
+def differentiate(stage: Stage) -> Stage:
+    """Spells out every `gradient` of the stage in primitives."""
+    nodes = stage.nodes
+    wanted = defaultdict(list)
+    for node in nodes:
+        if isinstance(node.op, Gradient):
+            wanted[node.args[0]].append(node)
+    new: dict[Tensor, Tensor] = {}
+    for loss, requests in wanted.items():
+        new.update(zip(requests, _backpropagate(loss, [request.args[1] for request in requests])))
+    for node in nodes:
+        if any(arg in new for arg in node.args):
+            with originating(replace(node.origin, backward=True)):
+                new[node] = Tensor(node.op, tuple(new.get(arg, arg) for arg in node.args), node.shape)
+    return stage.replaced(new)
+
+
+def _backpropagate(loss: Tensor, sources: Sequence[Tensor]) -> list[Tensor]:
+    nodes = ancestors([loss])
+    relevant = _descendants(sources, nodes)
+    parts: dict[Tensor, list[Tensor]] = defaultdict(list, {loss: [broadcast(constant(1), loss.shape)]})
+    gradients = {}
+
+    # What a state carries forward in time, a state of the opposite direction carries back.
+    carried_back = {}
+    for node in nodes:
+        if isinstance(node.op, State) and node in relevant:
+            with originating(replace(node.origin, backward=True)):
+                carried_back[node] = state(node.shape, not node.op.reverse)
+            parts[needs(node)[0]].append(carried_back[node])
+
+    for node in reversed(nodes):
+        if node not in parts:
+            continue
+        with originating(replace(node.origin, backward=True)):
+            gradients[node] = _add_up(parts.pop(node))
+            for position, arg in enumerate(node.args):
+                if arg in relevant and (part := node.op.gradient(node, gradients[node], position)):
+                    parts[arg].append(_unbroadcast(part, arg))
+
+    def gradient_of(node: Tensor) -> Tensor:
+        return gradients.get(node) or broadcast(constant(0), node.shape)
+
+    for node, back in carried_back.items():
+        store(back, gradient_of(node))
+    return [gradient_of(source) for source in sources]
+
+
+def _descendants(sources: Sequence[Tensor], nodes: list[Tensor]) -> set[Tensor]:
+    found, known = set(sources), 0
+    while len(found) > known:  # a cycle takes more than one round
+        known = len(found)
+        for node in nodes:
+            if not found.isdisjoint(needs(node)):
+                found.add(node)
+    return found
+
+
+def _unbroadcast(part: Tensor, arg: Tensor) -> Tensor:
+    added = part.rank - arg.rank
+    axes = [axis for axis, length in enumerate(part.shape) if axis < added or length != arg.shape[axis - added]]
+    return reshape(total(part, axes, keep=True), arg.shape)
+
+
+def _add_up(parts: list[Tensor]) -> Tensor:
+    """The sum of the parts. Gradients of slices that tile the last axis, such as a cell's gates, are joined instead."""
+    slices = sorted(
+        (part.op.margins[-1][0], part.serial, part)
+        for part in parts
+        if isinstance(part.op, Pad) and part.args[0].shape[:-1] == part.shape[:-1]
+    )
+    covered = 0
+    for start, _, part in slices:
+        covered = covered + part.args[0].features if start == covered else -1
+    if slices and covered == parts[0].features:
+        joined = [part for _, _, part in slices]
+        parts = [concat([part.args[0] for part in joined]), *(part for part in parts if part not in joined)]
+    return functools.reduce(operator.add, parts)
