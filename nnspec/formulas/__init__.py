@@ -1,0 +1,1 @@
+"""Losses, optimizers and schedules, each one formula. Its keyword-only parameters are the user's arguments."""

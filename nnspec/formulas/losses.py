@@ -1,0 +1,79 @@
+"""Losses. Each gives a value per sample and position, and the caller takes the mean.
+
+A target with one axis fewer than the output holds class indices. Otherwise it has the output's shape.
+"""
+
+from collections.abc import Callable
+from typing import Literal
+
+from nnspec.ir.compositions import log_softmax, one_hot, softplus
+from nnspec.ir.reductions import total
+from nnspec.ir.scalar import relu, where
+from nnspec.ir.sources import variable
+from nnspec.ir.tensor import Tensor
+
+
+def class_weights_name(classes: int) -> str:
+    """The variable that `weights=balanced` reads. Training fills it from the class counts."""
+    return f"class weights of {classes}"
+
+
+def cross_entropy(
+    logits: Tensor, target: Tensor, *, smoothing: float = 0.0, weights: Literal["equal", "balanced"] = "equal"
+) -> Tensor:
+    """Minus the log of the probability given to the right class."""
+    classes = logits.features
+    wanted = one_hot(target, classes) * (1 - smoothing) + smoothing / classes
+    if weights == "balanced":
+        wanted = wanted * variable(class_weights_name(classes), (classes,))
+    return -total(wanted * log_softmax(logits), -1)
+
+
+def binary_cross_entropy(logits: Tensor, target: Tensor, *, smoothing: float = 0.0) -> Tensor:
+    """Cross-entropy of each unit, as a yes or no."""
+    return softplus(logits) - logits * (target * (1 - smoothing) + smoothing / 2)
+
+
+def perceptron(logits: Tensor, target: Tensor) -> Tensor:
+    """How far a wrong answer is from the threshold. Its gradient is Rosenblatt's rule."""
+    return ((logits > 0) - target) * logits
+
+
+def hinge(scores: Tensor, target: Tensor, *, margin: float = 1.0) -> Tensor:
+    """A linear SVM's loss: how far the right class is from winning by the margin."""
+    if target.rank == scores.rank:
+        return relu(margin - (2 * target - 1) * scores)
+    right = one_hot(target, scores.features)
+    return where(right, 0, relu(margin - total(where(right, scores, 0), -1, keep=True) + scores))
+
+
+def mse(output: Tensor, target: Tensor) -> Tensor:
+    """The squared error."""
+    return (output - target) ** 2
+
+
+def mae(output: Tensor, target: Tensor) -> Tensor:
+    """The absolute error."""
+    return abs(output - target)
+
+
+def huber(output: Tensor, target: Tensor, *, delta: float = 1.0) -> Tensor:
+    """Squared error up to `delta` and absolute error beyond, so that outliers count for less."""
+    error = abs(output - target)
+    return where(error < delta, 0.5 * error**2, delta * (error - 0.5 * delta))
+
+
+LOSSES: dict[str, Callable[..., Tensor]] = {
+    "cross_entropy": cross_entropy,
+    "binary_cross_entropy": binary_cross_entropy,
+    "perceptron": perceptron,
+    "hinge": hinge,
+    "mse": mse,
+    "mae": mae,
+    "huber": huber,
+}
+
+# A last step of one of these kinds is fused with this loss, which reads what goes into the step.
+LOSS_AFTER = {"softmax": "cross_entropy", "sigmoid": "binary_cross_entropy", "step": "perceptron"}
+
+CLASS_LOSSES = {*LOSS_AFTER.values(), "hinge"}
