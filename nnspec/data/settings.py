@@ -47,6 +47,7 @@ class DataSettings:
     normalize: Normalize | None = None
     augment: tuple[Flip | Crop, ...] = ()
     encoding: str | None = None
+    header: bool | None = None  # whether a table's first row holds names
     decimal: Literal[".", ","] | None = None  # settles a column such as 1,234
     dates: Literal["day_first", "month_first"] | None = None  # settles a column such as 01/02/2024
 

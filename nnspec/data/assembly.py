@@ -1,0 +1,152 @@
+"""From raw parts to a Dataset: fit the codings on the training rows, apply them, and look for leaks."""
+
+from dataclasses import dataclass, field, replace
+
+import numpy as np
+
+from nnspec.data.dataset import Dataset, coded_fields
+from nnspec.data.field_split import Augmentation, FieldSplit, digest
+from nnspec.data.fields import Field, feature_axis, per_feature
+from nnspec.data.input_coding import InputCoding, fit_scaling, oriented, unscaled_coding
+from nnspec.data.parts import Kind, Part, Report, listed
+from nnspec.data.preprocessing import Preprocessing
+from nnspec.data.settings import Crop, DataSettings
+from nnspec.data.tables.schema import Schema
+from nnspec.data.target_coding import TargetCoding, fit_copy, fit_target, with_baseline
+from nnspec.data.wants import Facts, Wants
+from nnspec.errors import NnspecError
+
+
+@dataclass(frozen=True)
+class Assembly:
+    """`scaled` holds inputs whose reader has fitted their scaling. `as_given` is for arrays passed to `fit`."""
+
+    kind: Kind
+    parts: dict[str, Part]
+    settings: DataSettings
+    wants: Wants
+    inherited: Preprocessing | None
+    report: Report
+    as_given: bool = False
+    schema: Schema | None = None
+    scaled: dict[str, InputCoding] = field(default_factory=dict)
+
+    def facts(self) -> Facts:
+        inputs = self._unscaled_inputs()
+        shapeless = [replace(want, shape=None) for want in self.wants.targets]
+        return replace(self, wants=replace(self.wants, targets=tuple(shapeless)))._preprocessing(inputs).facts
+
+    def dataset(self) -> Dataset:
+        inputs = {name: self._with_scaling(name, coding) for name, coding in self._unscaled_inputs().items()}
+        preprocessing = self._preprocessing(inputs)
+        coded: dict[int, tuple[dict[str, Field], dict[str, Field]]] = {}  # parts that share fields share arrays
+        splits = {}
+        for name, part in self.parts.items():
+            if id(part.inputs) not in coded:
+                coded[id(part.inputs)] = coded_fields(preprocessing, part, targets=True)
+            splits[name] = FieldSplit(*coded[id(part.inputs)], part.rows)
+        train = splits["train"] = replace(splits["train"], augmentation=self._augmentation(preprocessing))
+        targets = {
+            name: with_baseline(coding, train.targets[name], train.rows)
+            for name, coding in preprocessing.targets.items()
+        }
+        preprocessing = replace(preprocessing, targets=targets)
+        fingerprint = self._described(preprocessing) | self._read_through(splits)
+        warnings = list(dict.fromkeys(self.report.warnings))
+        return Dataset(splits, preprocessing, fingerprint, warnings, self.report.columns, self.parts)
+
+    def _unscaled_inputs(self) -> dict[str, InputCoding]:
+        fields = self.parts["train"].inputs
+        return {want.name: unscaled_coding(want, fields[want.name]) for want in self.wants.inputs}
+
+    def _with_scaling(self, name: str, coding: InputCoding) -> InputCoding:
+        train, normalize = self.parts["train"], self.settings.normalize
+        if (earlier := self._inherited_input(name, coding)) and normalize is None:
+            return replace(coding, scale=earlier.scale, shift=earlier.shift)
+        if name in self.scaled:
+            return self.scaled[name]
+        if self.as_given and coding.dtype == "float32":
+            return replace(coding, pixels=coding.pixels and None)
+        coding.check_kind(name, train.inputs[name].dtype, train.origin)
+        return fit_scaling(
+            coding, oriented(train.inputs[name], coding.shape, name, train.origin), train.rows, normalize
+        )
+
+    def _inherited_input(self, name: str, coding: InputCoding) -> InputCoding | None:
+        """The earlier model's coding of this input, if it was for the same kind of values."""
+        if not self.inherited or self.inherited.schema != self.schema or (self.as_given and not coding.pixels):
+            return None
+        inputs = self.inherited.inputs
+        earlier = inputs.get(name) or (next(iter(inputs.values())) if len(inputs) == 1 else None)
+        if earlier and earlier.pixels == coding.pixels and _features(earlier) == _features(coding):
+            return earlier
+        return None
+
+    def _preprocessing(self, inputs: dict[str, InputCoding]) -> Preprocessing:
+        labelled = [part for name, part in self.parts.items() if name != "test"]
+        earlier = self.inherited.targets if self.inherited else {}
+        targets: dict[str, TargetCoding] = {}
+        for number, want in enumerate(self.wants.targets):
+            if self.settings.target_is_input and number == 0:
+                targets[want.name] = fit_copy(want, *next(iter(inputs.items())))
+            elif want.name in labelled[0].targets:
+                before = earlier.get(want.name)
+                known = before.classes if before and before.shape == want.shape else None
+                coding = targets[want.name] = fit_target(want, labelled, self.as_given, known)
+                if known and coding.classes and coding.classes != known:
+                    change = f"were {listed(known)}, and are now {listed(coding.classes)}"
+                    self.report.warnings.append(f"the classes of the model that training starts from {change}")
+        return Preprocessing(self.kind, inputs, targets, schema=self.schema, encoding=self.settings.encoding)
+
+    def _augmentation(self, preprocessing: Preprocessing) -> Augmentation:
+        steps = self.settings.augment
+        if not steps:
+            return Augmentation()
+        inputs, targets, sizes = {}, {}, set()
+        for name, image in preprocessing.inputs.items():
+            if len(image.shape) == 3:
+                black = image.shift if image.shift and image.dtype == "float32" else (0,)
+                inputs[name] = per_feature(black, image.shape)
+                sizes.add(image.shape[1:])
+        if not inputs:
+            raise NnspecError("`augment` is for images, but no input has the shape [channels, height, width]")
+        if any(isinstance(step, Crop) and not 0 <= step.pad < min(map(min, sizes)) for step in steps):
+            raise NnspecError(f"crop's pad must be less than the image's size, {list(min(sizes))}")
+        for name, target in preprocessing.targets.items():
+            if len(target.shape) == 3 and target.shape[1:] in sizes:
+                targets[name] = per_feature(tuple(-np.divide(target.mean or 0.0, target.std or (1,))), target.shape)
+            elif len(target.shape) == 3 or target.copies:
+                raise NnspecError(f"`augment` cannot move a target of {list(target.shape)} with its image")
+        return Augmentation(steps, inputs, targets)
+
+    def _described(self, preprocessing: Preprocessing) -> dict[str, str]:
+        described = {"augment": str(list(self.settings.augment)), "normalize": str(self.settings.normalize)}
+        if self.schema:
+            described["input columns"] = listed((feature.column for feature in self.schema.features), 100)
+        for name, coding in preprocessing.targets.items():
+            described[f"target of {name}"] = listed(coding.classes or coding.columns, 100) or "numbers"
+        scalings = [coding.scale or () for coding in preprocessing.inputs.values()]
+        scalings += [(*(coding.mean or ()), *(coding.std or ())) for coding in preprocessing.targets.values()]
+        return described | {"scaling values": digest(*(np.array(scaling, np.float32) for scaling in scalings))}
+
+    def _read_through(self, splits: dict[str, FieldSplit]) -> dict[str, str]:
+        """One pass over every sample finds bad values before training does, and repeats of training samples."""
+        hashes = {name: split.hashes() for name, split in splits.items()}
+        seen = np.sort(hashes["train"][0] + hashes["train"][1])
+        fingerprint = {}
+        for name, (inputs, targets) in hashes.items():
+            if name != "test":
+                fingerprint |= {f"{name} samples": f"{len(inputs):,}", f"{name} values": digest(inputs, targets)}
+            own = inputs + targets
+            repeats = (
+                np.count_nonzero(seen.take(np.searchsorted(seen, own), mode="clip") == own) if name != "train" else 0
+            )
+            if repeats:
+                self.report.warnings.append(
+                    f"{repeats:,} of the {len(own):,} {name} rows repeat a training row, so the {name} score may flatter"
+                )
+        return fingerprint
+
+
+def _features(coding: InputCoding) -> tuple[int, int]:
+    return len(coding.shape), coding.shape[feature_axis(coding.shape)]

@@ -1,0 +1,154 @@
+"""Fields: one input or target of every sample, which may be in memory, on disk or computed when asked for."""
+
+import math
+import mmap
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from nnspec.data.wants import Shape
+
+CHUNK_VALUES = 2**19  # a pass over the data works on this many values at a time, so that they stay in cache
+
+
+@dataclass(frozen=True)
+class Computed:
+    """Stands for an array; `take` makes the rows with the given numbers."""
+
+    shape: Shape
+    dtype: np.dtype[Any]
+    take: Callable[[np.ndarray], np.ndarray]
+
+    def __len__(self) -> int:
+        return self.shape[0]
+
+    def __getitem__(self, rows: np.ndarray) -> np.ndarray:
+        return self.take(rows)
+
+
+Field = np.ndarray | Computed
+
+
+def computed(count: int, row: Shape, dtype: Any, take: Callable[[np.ndarray], np.ndarray]) -> Computed:
+    return Computed((count, *row), np.dtype(dtype), take)
+
+
+def reshaped(field: Field, row: Shape) -> Field:
+    if isinstance(field, np.ndarray) and field.flags.c_contiguous:
+        return field.reshape(len(field), *row)
+    return computed(len(field), row, field.dtype, lambda rows: field[rows].reshape(len(rows), *row))
+
+
+def on_disk(array: np.memmap) -> Computed:
+    """Asks the system for just the scattered rows, all at once. Left alone, it reads far past each one in turn."""
+    mapping = array.base
+    row_bytes = array[:1].nbytes
+
+    def take(rows: np.ndarray) -> np.ndarray:
+        if isinstance(mapping, mmap.mmap) and hasattr(mapping, "madvise") and array.flags.c_contiguous and len(rows):
+            starts = array.offset % mmap.ALLOCATIONGRANULARITY + np.sort(rows).astype(np.int64) * row_bytes
+            breaks = np.flatnonzero(np.diff(starts) > row_bytes + mmap.PAGESIZE) + 1
+            firsts = starts[np.r_[0, breaks]] // mmap.PAGESIZE * mmap.PAGESIZE
+            lengths = starts[np.r_[breaks - 1, -1]] + row_bytes - firsts
+            for first, length in zip(firsts.tolist(), lengths.tolist()):
+                mapping.madvise(mmap.MADV_WILLNEED, first, length)
+        return np.asarray(array[rows])
+
+    return Computed(array.shape, array.dtype, take)
+
+
+def mapped(array: np.memmap) -> Field:
+    return np.asarray(array) if fits_in_memory(array) else on_disk(array)
+
+
+def row_chunks(rows: np.ndarray, values_per_row: int) -> Iterator[np.ndarray]:
+    size = max(1, CHUNK_VALUES // max(1, values_per_row))
+    return (rows[start : start + size] for start in range(0, len(rows), size))
+
+
+def chunks(field: Field, rows: np.ndarray | None = None) -> Iterator[np.ndarray]:
+    """The values of the given rows, or of all, a few rows at a time."""
+    rows = np.arange(len(field)) if rows is None else rows
+    return (field[some] for some in row_chunks(rows, math.prod(field.shape[1:])))
+
+
+def whole(field: Field) -> np.ndarray:
+    if isinstance(field, np.ndarray):
+        return np.ascontiguousarray(field)
+    array = np.empty(field.shape, field.dtype)
+    for rows in row_chunks(np.arange(len(field)), math.prod(field.shape[1:])):
+        array[rows[0] : rows[-1] + 1] = field[rows]
+    return array
+
+
+def size_in_bytes(field: Field) -> int:
+    return math.prod(field.shape) * field.dtype.itemsize
+
+
+def fits_in_memory(*fields: Field) -> bool:
+    """Data may take a quarter of the memory; the rest is for the network and the system's file cache."""
+    from nnspec.data.memory import memory_limit
+
+    size = sum(map(size_in_bytes, fields))
+    return size < 2**24 or size < memory_limit() // 4
+
+
+def distinct_values(field: Field) -> np.ndarray:
+    return np.unique(np.concatenate([np.unique(chunk) for chunk in chunks(field)]))
+
+
+class Statistics:
+    """Mean, deviation and range of each feature, gathered chunk by chunk. NaN counts as absent."""
+
+    def __init__(self, features: int) -> None:
+        self.count, self.mean, self._squares = np.zeros((3, features))
+        self.low, self.high = np.full(features, np.inf), np.full(features, -np.inf)
+
+    def add(self, values: np.ndarray) -> None:
+        """`values` is [features, samples]."""
+        values = np.array(values, np.float64, order="C")
+        self.low = np.fmin(self.low, np.fmin.reduce(values, axis=1))
+        self.high = np.fmax(self.high, np.fmax.reduce(values, axis=1))
+        absent = np.isnan(values)
+        count = values.shape[1] - np.count_nonzero(absent, axis=1)
+        values[absent] = 0
+        mean = values.sum(axis=1) / np.maximum(count, 1)
+        values -= mean[:, None]
+        values[absent] = 0
+        share = count / np.maximum(self.count + count, 1)
+        self._squares += np.einsum("ij,ij->i", values, values) + (mean - self.mean) ** 2 * self.count * share
+        self.mean += (mean - self.mean) * share
+        self.count += count
+
+    @property
+    def std(self) -> np.ndarray:
+        """1 for a constant feature."""
+        return np.where(self.high > self.low, np.sqrt(self._squares / np.maximum(self.count, 1)), 1.0)
+
+    @property
+    def span(self) -> np.ndarray:
+        return np.where(self.high > self.low, self.high - self.low, 1.0)
+
+
+def feature_axis(shape: Shape) -> int:
+    """Within one sample's shape."""
+    return 0 if len(shape) == 3 else len(shape) - 1
+
+
+def statistics(field: Field, rows: np.ndarray) -> Statistics:
+    axis = 1 + feature_axis(field.shape[1:])
+    result = Statistics(field.shape[axis])
+    for chunk in chunks(field, rows):
+        result.add(np.moveaxis(chunk, axis, 0).reshape(field.shape[axis], -1))
+    return result
+
+
+def per_feature(values: tuple[float, ...], shape: Shape) -> np.ndarray:
+    """Lines up a value for each feature with samples of this shape."""
+    return np.reshape(values, (-1, 1, 1) if len(shape) == 3 else -1)
+
+
+def floats(values: Any) -> tuple[float, ...]:
+    return tuple(np.asarray(values, float).ravel().tolist())

@@ -1,0 +1,148 @@
+"""How one input's values become what the network reads."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from nnspec.data.fields import Field, computed, feature_axis, floats, per_feature, reshaped, statistics
+from nnspec.data.parts import Origin
+from nnspec.data.settings import Normalize
+from nnspec.data.wants import InputWant, Shape
+from nnspec.errors import NnspecError
+
+CHANNEL_COUNTS = (1, 3, 4)
+BRIGHTEST = 255
+PIXEL_SAMPLE = 2**24  # more pixels than this would not change their mean
+
+
+@dataclass(frozen=True)
+class InputCoding:
+    """The network sees value * scale + shift, feature by feature.
+
+    uint8 images stay as they are, and compiled code scales them. All else is scaled here and becomes float32.
+    `pixels` says that the values trained on were uint8; None, that nothing is known of them.
+    """
+
+    shape: Shape
+    dtype: str = "float32"
+    ids: int | None = None
+    scale: tuple[float, ...] | None = None
+    shift: tuple[float, ...] | None = None
+    pixels: bool | None = None
+
+    def scaled(self, mean: np.ndarray, std: np.ndarray) -> InputCoding:
+        mean, std, _ = np.broadcast_arrays(mean, std, np.empty(self.shape[feature_axis(self.shape)]))
+        return replace(self, scale=floats(1 / std), shift=floats(-mean / std))
+
+    def encode(self, name: str, raw: Field, origin: Origin) -> Field:
+        field = oriented(raw, self.shape, name, origin)
+        self.check_kind(name, field.dtype, origin)
+        if self.dtype == field.dtype == "uint8":
+            return field
+
+        def take(rows: np.ndarray) -> np.ndarray:
+            values = field[rows]
+            if limit := BRIGHTEST + 1 if self.pixels else self.ids:
+                what = f"input {name!r} takes {'pixels' if self.pixels else 'ids'} from 0 to {limit - 1}"
+                require(~((values < 0) | (values >= limit) | (values != np.floor(values))), values, rows, origin, what)
+            if self.dtype == "uint8":
+                return values.astype(np.uint8)
+            if self.scale and self.shift:
+                values = values * per_feature(self.scale, self.shape) + per_feature(self.shift, self.shape)
+            return as_float32(values, rows, origin, f"input {name!r}")
+
+        return computed(len(field), self.shape, self.dtype, take)
+
+    def check_kind(self, name: str, dtype: np.dtype, origin: Origin) -> None:
+        if dtype.kind not in "biuf":
+            raise NnspecError(f"{origin.name}: input {name!r} must be numbers, but it holds {dtype.name} values")
+        if self.pixels and dtype.kind == "f":
+            message = f"{origin.name}: input {name!r} was trained on uint8 pixels from 0 to 255, but these are floats"
+            raise NnspecError(message, "give the unscaled pixels as uint8; the model scales them itself")
+        if self.pixels is False and dtype == "uint8" and len(self.shape) == 3:
+            message = f"{origin.name}: input {name!r} was trained on arrays of floats, but these are uint8 images"
+            raise NnspecError(message, "give floats, scaled as the training arrays were")
+
+
+def require(holds: np.ndarray, values: np.ndarray, rows: np.ndarray, origin: Origin, rule: str) -> None:
+    """Names the first value for which a rule does not hold."""
+    if not holds.all():
+        first = np.unravel_index(np.argmin(holds), holds.shape)
+        raise NnspecError(f"{origin.locate(int(rows[first[0]]))}: {rule}, but holds {float(values[first]):g}")
+
+
+def as_float32(values: np.ndarray, rows: np.ndarray, origin: Origin, what: str) -> np.ndarray:
+    with np.errstate(over="ignore"):
+        result = np.ascontiguousarray(values, np.float32)
+    require(np.isfinite(result), values, rows, origin, f"{what} must be finite numbers within float32's range")
+    return result
+
+
+def natural_shape(raw: Field) -> Shape:
+    """The shape for an input that declares none."""
+    row = raw.shape[1:]
+    if len(row) == 2 and raw.dtype == "uint8":
+        return (1, *row)
+    if len(row) == 3 and row[2] in CHANNEL_COUNTS and row[0] not in CHANNEL_COUNTS:
+        return (row[2], *row[:2])
+    return row or (1,)
+
+
+def layouts(shape: Shape) -> list[Shape]:
+    """The shapes that can mean only this one: with or without a single channel, or with the channels last."""
+    axis = feature_axis(shape)
+    found = [shape, (*shape, 1) if len(shape) == 1 else shape[:axis] + shape[axis + 1 :] + (shape[axis],)]
+    return [*found, shape[:axis] + shape[axis + 1 :]] if shape[axis] == 1 else found
+
+
+def oriented(raw: Field, shape: Shape, name: str, origin: Origin) -> Field:
+    row = raw.shape[1:]
+    if row == shape:
+        return raw
+    if row in layouts(shape):
+        if len(shape) == 3 and shape[0] > 1:
+            return computed(len(raw), shape, raw.dtype, lambda rows: raw[rows].transpose(0, 3, 1, 2))
+        return reshaped(raw, shape)
+    message = f"{origin.name}: samples have shape {list(row)}, but input {name!r} is {list(shape)}"
+    flatten = ", then flatten" if len(shape) == 1 and len(row) > 1 else ""
+    raise NnspecError(message, f"arrays are never reshaped; declare  input {name}: {list(natural_shape(raw))}{flatten}")
+
+
+def unscaled_coding(want: InputWant, raw: Field) -> InputCoding:
+    if want.ids:
+        return InputCoding(want.shape or raw.shape[1:] or (1,), ids=want.ids)
+    shape = want.shape or natural_shape(raw)
+    pixels = bool(raw.dtype == "uint8")
+    return InputCoding(shape, "uint8" if pixels and len(shape) == 3 else "float32", pixels=pixels)
+
+
+def fit_scaling(coding: InputCoding, field: Field, rows: np.ndarray, normalize: Normalize | None) -> InputCoding:
+    """Pixels are standardised unless `normalize` says otherwise; other values only if it says so."""
+    normalize = normalize or Normalize("standard" if coding.pixels else "none")
+    if coding.ids or (normalize.kind == "none" and not coding.pixels):
+        return coding
+    if fixed := fixed_scaling(coding, normalize):
+        return fixed
+    if coding.pixels:
+        rows = np.sort(np.random.default_rng(0).permutation(rows)[: max(256, PIXEL_SAMPLE // np.prod(coding.shape))])
+        field = field if len(coding.shape) == 3 else reshaped(field, (int(np.prod(coding.shape)), 1))
+    found = statistics(field, rows)
+    return coding.scaled(found.low, found.span) if normalize.kind == "unit" else coding.scaled(found.mean, found.std)
+
+
+def fixed_scaling(coding: InputCoding, normalize: Normalize) -> InputCoding | None:
+    """The scaling, where it does not depend on the data. A mean and std for pixels are on a scale of 0 to 1."""
+    unit = BRIGHTEST if coding.pixels else 1
+    if normalize.mean is None and normalize.std is None:
+        if normalize.kind == "none" or (normalize.kind == "unit" and coding.pixels):
+            return coding.scaled(np.zeros(1), np.full(1, unit if normalize.kind == "unit" else 1))
+        return None
+    mean, std = np.array(normalize.mean or (0,)), np.array(normalize.std or (1,))
+    features = coding.shape[feature_axis(coding.shape)]
+    if not {len(mean), len(std)} <= {1, features} or (std <= 0).any():
+        raise NnspecError(f"normalize needs one mean and one std above zero, or one for each of {features} features")
+    if coding.pixels and mean.max() > 1:
+        raise NnspecError("normalize takes the mean and std of pixels on a scale of 0 to 1", "divide them by 255")
+    return coding.scaled(mean * unit, std * unit)

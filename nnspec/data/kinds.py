@@ -1,0 +1,64 @@
+"""Which reader a path needs, and which keys of `data` apply to it."""
+
+from dataclasses import fields
+from pathlib import Path
+
+from nnspec.data import images
+from nnspec.data.arrays import IDX_NAME
+from nnspec.data.files import entries, suffix
+from nnspec.data.parts import Kind
+from nnspec.data.settings import DataSettings
+from nnspec.errors import NnspecError
+
+TABLE_SUFFIXES = (".csv", ".tsv", ".data", ".parquet")
+NOUNS = {"arrays": "arrays", "table": "a table", "series": "a time series", "images": "images", "text": "text"}
+
+_TABLE_KEYS = {"target", "drop", "categorical", "normalize", "encoding", "decimal", "dates", "header"}
+_OWN_KEYS = {
+    "arrays": {"x", "y", "target_is_input", "normalize", "augment"},
+    "images": {"target_is_input", "normalize", "augment"},
+    "table": _TABLE_KEYS | {"target_is_input", "augment"},
+    "series": _TABLE_KEYS | {"target_is_input", "window", "horizon"},
+    "text": {"text", "window", "encoding"},
+}
+
+
+def kind_of_path(path: Path) -> Kind:
+    if not path.exists():
+        raise NnspecError(f"{path} does not exist")
+    if path.is_dir():
+        names = [entry.name for entry in entries(path)]
+        return "arrays" if any(name.lower().endswith(".npy") or IDX_NAME.search(name) for name in names) else "images"
+    ending = suffix(path)
+    if ending in TABLE_SUFFIXES:
+        return "table"
+    if ending in (".npz", ".npy"):
+        return "arrays"
+    if ending == ".txt":
+        return "text"
+    if ending in images.SUFFIXES:
+        return "images"
+    help = f"data is a table ({', '.join(TABLE_SUFFIXES)}), .npz, .txt, or a folder of images, .npy or IDX files"
+    raise NnspecError(f"cannot tell from its suffix what {path} holds", help)
+
+
+def kind_of(settings: DataSettings) -> Kind:
+    """Also refuses keys that would have no effect. A path, as from --data, takes the place of inline data."""
+    if settings.path:
+        kind = kind_of_path(settings.path)
+    elif settings.is_inline:
+        kind = "arrays" if settings.x is not None else "text"
+    else:
+        raise NnspecError("there is no data", 'add  data { path = "..." }  to the spec, or pass --data')
+    if kind == "text" and settings.path and settings.target:
+        kind = "table"
+    if kind == "table" and settings.window:
+        kind = "series"
+    allowed = _OWN_KEYS[kind] | {"path", "test", "validation"} | ({"x", "y", "text"} if settings.path else set())
+    for key in fields(settings):
+        value = getattr(settings, key.name)
+        if key.name not in allowed and value is not None and (key.default is None or value != key.default):
+            spelt = key.name.replace("_is_", " = ")
+            what = "a table without `window`" if key.name == "horizon" and kind == "table" else NOUNS[kind]
+            raise NnspecError(f"`{spelt}` does not apply to {settings.path or 'inline data'}, which is read as {what}")
+    return kind

@@ -1,0 +1,28 @@
+"""How much memory this process may use."""
+
+from pathlib import Path
+
+_CGROUPS = Path("/sys/fs/cgroup")
+_MEMBERSHIP = Path("/proc/self/cgroup")
+
+
+def memory_limit() -> int:
+    """Bytes: the machine's memory, or less under a container's, a batch job's or `ulimit -d`'s cap."""
+    import psutil
+
+    limits = [psutil.virtual_memory().total, *_cgroup_limits()]
+    if hasattr(psutil, "RLIMIT_DATA"):
+        limits.append(psutil.Process().rlimit(psutil.RLIMIT_DATA)[0])
+    return min(limit for limit in limits if limit > 0)
+
+
+def _cgroup_limits() -> list[int]:
+    files = []
+    for line in _MEMBERSHIP.read_text().splitlines() if _MEMBERSHIP.exists() else []:
+        _, controller, group = line.split(":", 2)
+        if controller in ("", "memory"):  # version 2, or version 1
+            name = "memory.limit_in_bytes" if controller else "memory.max"
+            own = Path(group.lstrip("/"))
+            files += [_CGROUPS / controller / folder / name for folder in (own, *own.parents)]
+    texts = [file.read_text().strip() for file in files if file.exists()]
+    return [int(text) for text in texts if text.isdigit()]

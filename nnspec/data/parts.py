@@ -1,0 +1,91 @@
+"""What every reader hands over: samples as the files hold them, before any scaling."""
+
+from collections.abc import Callable, Iterable, Sequence
+from dataclasses import dataclass, field, replace
+from typing import Literal
+
+import numpy as np
+
+from nnspec.data.fields import Field, whole
+from nnspec.data.splits import Epoch, Purpose
+from nnspec.errors import NnspecError
+
+Kind = Literal["arrays", "table", "series", "images", "text"]
+
+
+@dataclass(frozen=True)
+class RawTarget:
+    """Where there are `words`, `values` holds positions in them."""
+
+    values: Field
+    words: tuple[str, ...] | None = None
+    columns: tuple[str, ...] = ()
+
+
+@dataclass(frozen=True)
+class Origin:
+    """Where samples came from. `place` describes a row's place there, for messages; `label` names it in results."""
+
+    name: str
+    place: Callable[[int], str] | None = None
+    label_name: str | None = None
+    label: Callable[[np.ndarray], list[str]] | None = None
+
+    def locate(self, row: int) -> str:
+        return f"{self.name}, {self.place(row) if self.place else f'sample {row + 1}'}"
+
+
+@dataclass(frozen=True)
+class Part:
+    """The samples numbered `rows` of some fields. Training and validation rows may share their fields."""
+
+    origin: Origin
+    inputs: dict[str, Field]
+    targets: dict[str, RawTarget]
+    rows: np.ndarray
+
+
+@dataclass
+class Report:
+    """What the user is told before training."""
+
+    warnings: list[str] = field(default_factory=list)
+    columns: list[tuple[str, str]] = field(default_factory=list)
+
+
+def hold_out(part: Part, fraction: float, seed: int, strata: Field | None) -> dict[str, Part]:
+    """Splits at random. Each stratum gives its share, and keeps at least one row for training."""
+    count = len(part.rows)
+    groups = np.zeros(count, int) if strata is None else whole(strata).ravel()[part.rows]
+    _, groups, sizes = np.unique(groups, return_inverse=True, return_counts=True)
+    quotas = np.floor(sizes * fraction).astype(int)
+    remainders = np.where(quotas + 1 < sizes, sizes * fraction - quotas, -1)
+    rounded_up = np.argsort(-remainders, kind="stable")[: max(0, round(count * fraction) - quotas.sum())]
+    quotas[rounded_up[remainders[rounded_up] >= 0]] += 1
+
+    order = Epoch(seed, 0).random(Purpose.SPLIT).permutation(count)
+    order = order[np.argsort(groups[order].astype(np.min_scalar_type(len(sizes))), kind="stable")]
+    rank = np.arange(count) - np.repeat(np.cumsum(sizes) - sizes, sizes)
+    held = np.zeros(count, bool)
+    held[order] = rank < np.repeat(quotas, sizes)
+    if not held.any():
+        return {"train": part}
+    return {"train": replace(part, rows=part.rows[~held]), "validation": replace(part, rows=part.rows[held])}
+
+
+def only(items: Sequence, what: str, source: str) -> str:
+    """The name of the network's one input or output, for a source that cannot feed several."""
+    if len(items) != 1:
+        names = listed(item.name for item in items)
+        help = "an .npz file or a folder of .npy files can hold an array for each, by name"
+        raise NnspecError(f"{source} can feed one {what}, but the network has {len(items)}: {names}", help)
+    return items[0].name
+
+
+def listed(names: Iterable[object], most: int = 12) -> str:
+    shown = [repr(name) for name in names]
+    return ", ".join(shown[:most]) + (f" and {len(shown) - most} more" if len(shown) > most else "")
+
+
+def counted(count: int, noun: str) -> str:
+    return f"{count:,} {noun}" + ("" if count == 1 else "es" if noun.endswith("s") else "s")

@@ -1,0 +1,101 @@
+"""All that a model remembers of its data: enough to read new samples, and nothing of any one sample."""
+
+from __future__ import annotations
+
+import unicodedata
+from dataclasses import asdict, dataclass
+from typing import Any
+
+import numpy as np
+
+from nnspec.data.input_coding import InputCoding, fixed_scaling
+from nnspec.data.parts import Kind
+from nnspec.data.settings import Normalize
+from nnspec.data.tables.schema import Feature, Format, Schema
+from nnspec.data.target_coding import TargetCoding
+from nnspec.data.wants import Facts, InputWant, TargetWant, Wants
+from nnspec.errors import NnspecError
+
+
+@dataclass(frozen=True)
+class Preprocessing:
+    kind: Kind
+    inputs: dict[str, InputCoding]
+    targets: dict[str, TargetCoding]
+    vocabulary: str | None = None
+    schema: Schema | None = None
+    encoding: str | None = None
+
+    @classmethod
+    def bare(cls, wants: Wants, normalize: Normalize | None = None) -> Preprocessing:
+        """For a network that has seen no data: arrays as given, or images if `normalize` says how to scale them."""
+        inputs, targets = {}, {}
+        for want in wants.inputs:
+            assert want.shape
+            pixels = InputCoding(want.shape, "uint8", pixels=True)
+            scaled = fixed_scaling(pixels, normalize) if normalize and len(want.shape) == 3 else None
+            inputs[want.name] = scaled or InputCoding(want.shape, ids=want.ids)
+        for target in wants.targets:
+            assert target.shape
+            targets[target.name] = TargetCoding.bare(target.kind or "numbers", target.shape)
+        return cls("arrays", inputs, targets)
+
+    @property
+    def wants(self) -> Wants:
+        inputs = (InputWant(name, coding.shape, coding.ids) for name, coding in self.inputs.items())
+        targets = (TargetWant(name, coding.kind, coding.shape) for name, coding in self.targets.items())
+        return Wants(tuple(inputs), tuple(targets))
+
+    @property
+    def facts(self) -> Facts:
+        counts = [len(coding.classes) for coding in self.targets.values() if coding.classes]
+        return Facts(
+            shapes={name: coding.shape for name, coding in self.inputs.items()},
+            ids={name: coding.ids for name, coding in self.inputs.items() if coding.ids},
+            classes=len(self.vocabulary) if self.vocabulary else next(iter(counts), None),
+            next_symbol=self.kind == "text",
+        )
+
+    def encode_text(self, text: str, source: str = "the text") -> np.ndarray:
+        if self.vocabulary is None:
+            raise NnspecError("this model was not trained on text")
+        text = unicodedata.normalize("NFC", text)
+        symbols, points = _code_points(self.vocabulary), _code_points(text)
+        id_of_point = np.full(max(symbols.max(), points.max(initial=0)) + 1, -1, np.int32)
+        id_of_point[symbols] = np.arange(len(symbols))
+        ids = id_of_point[points]
+        if (ids < 0).any():
+            first = int(ids.argmin())
+            line = text.count("\n", 0, first) + 1
+            message = f"{source}, line {line}: {text[first]!r} is not among the model's {len(symbols)} symbols"
+            raise NnspecError(message, f"they are {self.vocabulary[:200]!r}")
+        return ids
+
+    def decode_text(self, ids: Any) -> str:
+        assert self.vocabulary
+        return "".join(self.vocabulary[int(symbol)] for symbol in ids)
+
+    def to_json(self) -> dict[str, Any]:
+        """Inputs and targets are lists, so that they keep their order where keys are sorted."""
+        record = asdict(self)
+        return _converted(record | {key: list(record[key].items()) for key in ("inputs", "targets")}, list)
+
+    @classmethod
+    def from_json(cls, record: dict[str, Any]) -> Preprocessing:
+        record = _converted(record, tuple)
+        record["inputs"] = {name: InputCoding(**coding) for name, coding in record["inputs"]}
+        record["targets"] = {name: TargetCoding(**coding) for name, coding in record["targets"]}
+        if schema := record["schema"]:
+            features = tuple(Feature(**feature) for feature in schema["features"])
+            record["schema"] = Schema(**schema | {"features": features, "format": Format(**schema["format"])})
+        return cls(**record)
+
+
+def _code_points(text: str) -> np.ndarray:
+    return np.frombuffer(text.encode("utf-32-le", "surrogatepass"), "<u4")
+
+
+def _converted(value: Any, sequence: type) -> Any:
+    if isinstance(value, dict):
+        return {key: _converted(item, sequence) for key, item in value.items()}
+    return sequence(_converted(item, sequence) for item in value) if isinstance(value, list | tuple) else value

@@ -1,0 +1,92 @@
+"""New data for a trained model, read with nothing but the model's stored preprocessing."""
+
+import math
+from collections.abc import Mapping
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from nnspec.data.arrays import array_parts, as_array, named_arrays, read_arrays
+from nnspec.data.dataset import Samples, coded_fields
+from nnspec.data.field_split import FieldSplit
+from nnspec.data.fields import Field
+from nnspec.data.images import ImageFolder
+from nnspec.data.input_coding import layouts
+from nnspec.data.kinds import NOUNS, kind_of_path
+from nnspec.data.parts import Part
+from nnspec.data.preprocessing import Preprocessing
+from nnspec.data.tables.predicting import part_from_file, part_from_values
+from nnspec.data.text import read_text, text_split, window_of
+from nnspec.data.wants import Shape, Wants
+from nnspec.errors import NnspecError
+
+
+def encode(
+    preprocessing: Preprocessing, data: Any, y: Any = None, *, targets: bool = False, progress: bool = False
+) -> Samples:
+    """`data` is a path, or values: a batch or one sample. `targets` also reads the right answers, from it or `y`."""
+    targets = targets or y is not None
+    stored = [want for want in preprocessing.wants.targets if not preprocessing.targets[want.name].copies]
+    wants = replace(preprocessing.wants, targets=tuple(stored) if targets else ())
+    warnings: list[str] = []
+    if isinstance(data, str):
+        if preprocessing.vocabulary and not targets:
+            return encode(preprocessing, _one_window(preprocessing, data))
+        data = Path(data)
+    if isinstance(data, Path) and preprocessing.vocabulary and kind_of_path(data) == "text":
+        return Samples(text_split(preprocessing, read_text(data, preprocessing.encoding), str(data)))
+
+    if isinstance(data, Path):
+        parts = _read(preprocessing, data, wants, progress, warnings)
+    elif preprocessing.schema:
+        parts = {"train": part_from_values(preprocessing, data, y, wants, warnings)}
+    else:
+        parts = array_parts(named_arrays(_batches(data, wants), y, wants), wants, "the data")
+    name = next(name for name in ("test", "train", "validation") if name in parts)
+    if len(parts) > 1 and not targets:
+        warnings.append(f"{data} has several parts; these are the predictions for its {name} part")
+    part = parts[name]
+    split = FieldSplit(*coded_fields(preprocessing, part, targets), part.rows)
+    samples = Samples.of(split, part.origin, part.rows)
+    return replace(samples, warnings=tuple(dict.fromkeys(warnings)), part=name if name == "test" else None)
+
+
+def _read(
+    preprocessing: Preprocessing, path: Path, wants: Wants, progress: bool, warnings: list[str]
+) -> dict[str, Part]:
+    kind = kind_of_path(path)
+    if preprocessing.schema and kind in ("table", "text"):
+        return {"train": part_from_file(preprocessing, path, wants, progress, warnings)}
+    if not preprocessing.schema and kind == "arrays":
+        return array_parts(read_arrays(path), wants, str(path))
+    if kind == "images" and all(coding.dtype == "uint8" for coding in preprocessing.inputs.values()):
+        folder = ImageFolder(path, progress, warnings)
+        return folder.parts(wants) if wants.targets else {"train": folder.every_image(wants)}
+    takes = "arrays of numbers" if preprocessing.kind == "arrays" else NOUNS[preprocessing.kind]
+    raise NnspecError(f"{path} holds {NOUNS[kind]}, but this model takes {takes}")
+
+
+def _one_window(preprocessing: Preprocessing, text: str) -> np.ndarray:
+    ids, window = preprocessing.encode_text(text), window_of(preprocessing)
+    if len(ids) != window:
+        raise NnspecError(f"the model reads {window} characters at a time, not {len(ids)}", "`generate` takes any text")
+    return ids
+
+
+def _batches(data: Any, wants: Wants) -> Any:
+    shapes = {want.name: want.shape or () for want in wants.inputs}
+    if isinstance(data, Mapping):
+        return {name: _batch(values, shapes.get(name) or shapes[min(shapes)]) for name, values in data.items()}
+    return _batch(data, shapes[min(shapes)])
+
+
+def _batch(values: Any, shape: Shape) -> Field:
+    """One sample becomes a batch of one; it may leave out axes of size 1."""
+    array = as_array(values, "the values")
+    if not isinstance(array, np.ndarray) or (array.ndim and array.shape[1:] in layouts(shape)):
+        return array
+    if array.size == math.prod(shape) and array.squeeze().shape == tuple(size for size in shape if size != 1):
+        return array.reshape(1, *shape)
+    return array[None] if array.shape in layouts(shape) or array.ndim <= 1 < math.prod(shape) else array

@@ -1,0 +1,101 @@
+"""The way in: from a spec's `data` block to facts for the network, and to a Dataset for training."""
+
+from __future__ import annotations
+
+import functools
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+
+from nnspec.data.arrays import array_parts, named_arrays, read_arrays
+from nnspec.data.assembly import Assembly
+from nnspec.data.dataset import Dataset
+from nnspec.data.images import ImageFolder
+from nnspec.data.input_coding import unscaled_coding
+from nnspec.data.kinds import NOUNS, kind_of, kind_of_path
+from nnspec.data.parts import Kind, Part, Report, hold_out
+from nnspec.data.preprocessing import Preprocessing
+from nnspec.data.settings import DataSettings
+from nnspec.data.tables.training import TableSource
+from nnspec.data.target_coding import strata
+from nnspec.data.text import Corpus
+from nnspec.data.wants import Facts, Wants
+from nnspec.errors import NnspecError
+
+
+class DataSource:
+    """Reads each file once, when it is first needed. `progress` draws a bar on standard error for slow reads."""
+
+    def __init__(self, settings: DataSettings, progress: bool = False) -> None:
+        self.settings, self._progress = settings, progress
+        self._as_given = False
+        self._warnings: list[str] = []
+        self._arrays = functools.cache(read_arrays)
+        self._images = functools.cache(lambda path: ImageFolder(path, progress, self._warnings))
+
+    @classmethod
+    def from_arrays(cls, x: Any, y: Any, validation: float = 0.0) -> DataSource:
+        """Floats are used as given, and whole-number targets of a classifier are its class indices."""
+        source = cls(DataSettings(x=x, y=y, validation=validation))
+        source._as_given = True
+        return source
+
+    @functools.cached_property
+    def kind(self) -> Kind:
+        return kind_of(self.settings)
+
+    def facts(self, wants: Wants = Wants(), seed: int = 0, inherited: Preprocessing | None = None) -> Facts:  # noqa: B008
+        """Cheap where it can be: no image is decoded."""
+        if self.kind == "text":
+            return self._corpus.preprocessing(wants, inherited).facts
+        return self._assembly(wants, seed, inherited).facts()
+
+    def prepare(self, wants: Wants, seed: int, inherited: Preprocessing | None = None) -> Dataset:
+        """`inherited` belongs to a model that training starts from; its scaling, columns and classes come along."""
+        if self.kind == "text":
+            return self._corpus.dataset(wants, inherited)
+        return self._assembly(wants, seed, inherited).dataset()
+
+    @functools.cached_property
+    def _corpus(self) -> Corpus:
+        return Corpus(self.settings)
+
+    @functools.cached_property
+    def _tables(self) -> TableSource:
+        return TableSource(self.settings, self._progress)
+
+    def _assembly(self, wants: Wants, seed: int, inherited: Preprocessing | None) -> Assembly:
+        settings = self.settings
+        stored = replace(wants, targets=wants.targets[1:]) if settings.target_is_input else wants
+        if self.kind in ("table", "series"):
+            return self._tables.assembly(wants, stored, seed, inherited)
+
+        parts, report = self._parts(settings.path, stored), Report()
+        if "train" not in parts:
+            name, part = parts.popitem()
+            report.warnings.append(f"{settings.path} has no training part, so its {name} part is trained on")
+            parts = {"train": part}
+        train = parts["train"]
+        sized = (replace(want, shape=unscaled_coding(want, train.inputs[want.name]).shape) for want in wants.inputs)
+        stored = replace(stored, inputs=tuple(sized))
+        for name, path in ("validation", settings.validation), ("test", settings.test):
+            if isinstance(path, Path):
+                found = self._parts(path, stored)
+                parts[name] = found.get(name) or found.get("test") or next(iter(found.values()))
+        if settings.validation == 0:
+            parts.pop("validation", None)
+        elif "validation" not in parts:
+            groups = (strata(want, train.targets[want.name]) for want in stored.targets if want.name in train.targets)
+            parts |= hold_out(train, settings.validation_fraction, seed, next(groups, None))
+        report.warnings += self._warnings
+        return Assembly(self.kind, parts, settings, wants, inherited, report, self._as_given)
+
+    def _parts(self, path: Path | None, wants: Wants) -> dict[str, Part]:
+        if path is None:
+            return array_parts(named_arrays(self.settings.x, self.settings.y, wants), wants, "the data")
+        kind = kind_of_path(path)
+        if kind == "arrays":
+            return array_parts(self._arrays(path), wants, str(path))
+        if kind == "images":
+            return self._images(path).parts(wants)
+        raise NnspecError(f"{path} is {NOUNS[kind]}, but the training data is {NOUNS[self.kind]}")

@@ -1,0 +1,1 @@
+"""Tables: text or Parquet -> cells (`table`) -> typed columns (`columns`) -> features (`schema`, `training`)."""

@@ -1,0 +1,1 @@
+part_from_file = part_from_values = None

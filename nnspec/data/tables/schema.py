@@ -1,0 +1,45 @@
+"""What a model remembers of its table."""
+
+from dataclasses import dataclass
+from typing import Literal
+
+
+@dataclass(frozen=True)
+class Format:
+    """The keys of `data` that settle how a table is written. None leaves the matter to the file."""
+
+    encoding: str | None = None
+    header: bool | None = None
+    decimal: str | None = None
+    dates: str | None = None
+
+
+@dataclass(frozen=True)
+class Feature:
+    """One column as input: a number, or one-hot over `categories`; then, if `indicator`, a 1 where it is missing."""
+
+    column: str
+    input: str
+    kind: Literal["number", "category"]
+    fill: float = 0.0
+    categories: tuple[str, ...] = ()
+    indicator: bool = False
+    unit: str = ""
+
+    @property
+    def width(self) -> int:
+        return (len(self.categories) if self.kind == "category" else 1) + self.indicator
+
+
+@dataclass(frozen=True)
+class Schema:
+    """`columns` are all that the training file had, in order. `label` names rows, and `time` orders a series."""
+
+    columns: tuple[str, ...]
+    features: tuple[Feature, ...]
+    format: Format = Format()
+    has_header: bool = True
+    label: str | None = None
+    time: str | None = None
+    window: int | None = None
+    horizon: int = 1

@@ -1,0 +1,279 @@
+"""How a target's values become what the loss reads, and how outputs become predictions."""
+
+from __future__ import annotations
+
+import math
+import re
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from nnspec.data.fields import (
+    Field,
+    chunks,
+    computed,
+    distinct_values,
+    feature_axis,
+    floats,
+    per_feature,
+    reshaped,
+    statistics,
+)
+from nnspec.data.input_coding import BRIGHTEST, InputCoding, as_float32, oriented, require
+from nnspec.data.parts import Origin, Part, RawTarget, counted, listed
+from nnspec.data.spelling import Spellings
+from nnspec.data.wants import Shape, TargetKind, TargetWant
+from nnspec.errors import NnspecError
+
+FEW_CLASSES = 20  # whole numbers with no more distinct values than this are guessed to be classes
+_WHOLE_NUMBER = re.compile(r"0|-?[1-9][0-9]{0,17}")
+
+
+@dataclass(frozen=True)
+class TargetCoding:
+    """`shape` is the output's. Numbers are coded as (value - mean) / std, and classes by position in `classes`.
+
+    `baseline` holds the training rows' share of each class, or their mean coded value of each feature.
+    `copies` names the input that an autoencoder takes as this target.
+    """
+
+    kind: TargetKind
+    shape: Shape
+    classes: tuple[str, ...] | None = None
+    columns: tuple[str, ...] = ()
+    mean: tuple[float, ...] | None = None
+    std: tuple[float, ...] | None = None
+    baseline: tuple[float, ...] | None = None
+    copies: str | None = None
+
+    @classmethod
+    def bare(cls, kind: TargetKind, shape: Shape) -> TargetCoding:
+        """Classes are known by their positions."""
+        units = shape[feature_axis(shape)]
+        count = units if kind == "classes" else 2 if kind == "binary" and units == 1 else 0
+        return cls(kind, shape, _indices_up_to(count) or None)
+
+    @property
+    def row(self) -> Shape:
+        """The shape of one sample's coded target."""
+        axis = feature_axis(self.shape)
+        return self.shape[:axis] + self.shape[axis + 1 :] if self.kind == "classes" else self.shape
+
+    @property
+    def labels(self) -> np.ndarray:
+        """The classes as the user knows them: whole numbers if all are, else words."""
+        classes = self.classes or ()
+        return np.array(classes).astype(np.int64 if all(map(_WHOLE_NUMBER.fullmatch, classes)) else str)
+
+    def to_units(self, values: np.ndarray) -> np.ndarray:
+        if self.mean and self.std:
+            return values * per_feature(self.std, self.shape) + per_feature(self.mean, self.shape)
+        return values
+
+    def decode(self, outputs: np.ndarray, threshold: float = 0.5) -> np.ndarray:
+        """A class for each vector, step or pixel; or numbers in the target's units, shaped as the outputs."""
+        axis = 1 + feature_axis(self.shape)
+        if self.kind == "classes":
+            return self.labels[outputs.argmax(axis)]
+        if self.kind == "binary" and self.classes:
+            return self.labels[(outputs.squeeze(axis) > threshold).astype(int)]
+        return self.to_units(outputs)
+
+    def encode(self, name: str, raw: RawTarget, origin: Origin) -> Field:
+        what = describe(name, raw)
+        field = _shaped(raw, self, what, origin)
+        positions = _class_positions(raw.words, self.classes) if raw.words and self.classes else None
+
+        def take(rows: np.ndarray) -> np.ndarray:
+            values = field[rows]
+            if self.classes:
+                indices = self._indices(values) if positions is None else positions[values.astype(np.intp)]
+                if (indices < 0).any():
+                    first = np.unravel_index(indices.argmin(), indices.shape)
+                    label = raw.words[int(values[first])] if raw.words else f"{values[first]:g}"
+                    where = origin.locate(int(rows[first[0]]))
+                    raise NnspecError(f"{where}: {what} is {label!r}, but the classes are {listed(self.classes)}")
+                return indices.astype(np.float32)
+            if self.kind == "binary" and not self.std:
+                rule = f"{what} must be between 0 and 1 to match a sigmoid or a step"
+                require((values >= 0) & (values <= 1), values, rows, origin, rule)
+            if self.mean and self.std:
+                values = (values - per_feature(self.mean, self.shape)) / per_feature(self.std, self.shape)
+            return as_float32(values, rows, origin, what)
+
+        return computed(len(field), self.row, np.float32, take)
+
+    def _indices(self, values: np.ndarray) -> np.ndarray:
+        distinct, inverse = np.unique(values, return_inverse=True)
+        return _class_positions(map(number_name, distinct), self.classes or ())[inverse].reshape(values.shape)
+
+
+def describe(name: str, raw: RawTarget) -> str:
+    return f"the target {listed(raw.columns or [name])}"
+
+
+def number_name(value: float) -> str:
+    return str(int(value)) if float(value).is_integer() else repr(float(value))
+
+
+def _class_positions(names: Iterable[str], classes: Sequence[str]) -> np.ndarray:
+    known = Spellings(classes)
+    return np.array([known.find(name) for name in names], int)
+
+
+def in_order(names: Iterable[str]) -> tuple[str, ...]:
+    names = set(names)
+    return tuple(sorted(names, key=int) if all(map(_WHOLE_NUMBER.fullmatch, names)) else sorted(names))
+
+
+def _is_one_hot(values: Field, output: Shape) -> bool:
+    if values.shape[1:] != output or len(output) != 1 or output == (1,):
+        return False
+    return all(np.isin(chunk, (0, 1)).all() and (chunk.sum(axis=1) == 1).all() for chunk in chunks(values))
+
+
+def _shaped(raw: RawTarget, coding: TargetCoding, what: str, origin: Origin) -> Field:
+    """Axes of size 1 may be left out, channels may come last, and classes may be one-hot; nothing is broadcast."""
+    if raw.words and not coding.classes:
+        message = f"{origin.name}: {what} holds words ({listed(raw.words, 3)}), but the loss takes numbers"
+        raise NnspecError(message, "to classify, end the network with  dense(classes) -> softmax")
+    values, row = raw.values, raw.values.shape[1:]
+    if [size for size in row if size != 1] == [size for size in coding.row if size != 1]:
+        return reshaped(values, coding.row)
+    if coding.kind == "classes" and _is_one_hot(values, coding.shape):
+        labels = coding.labels if coding.labels.dtype.kind == "i" else np.arange(coding.shape[0])
+        return computed(len(values), (), int, lambda rows: labels[values[rows].argmax(axis=1)])
+    if len(coding.row) == 3 and row == (*coding.row[1:], coding.row[0]):
+        return oriented(values, coding.row, what, origin)
+
+    units = coding.shape[feature_axis(coding.shape)]
+    message = f"{origin.name}: {what} has shape {list(row or (1,))}, but the output is {list(coding.shape)}"
+    help = None
+    if coding.kind != "classes" and row in ((), (1,)) and _whole_numbers(raw, most=units):
+        message += f"; its values look like classes, for which {units} units need a softmax"
+        help = f"end the network with  dense({units}) -> softmax"
+    elif len(coding.shape) == 2 and len(row) < 2:
+        help = "for one answer per sequence, use keep=last, pool(avg, global) or flatten"
+    raise NnspecError(message, help)
+
+
+def _whole_numbers(raw: RawTarget, most: int) -> bool:
+    if not np.all(np.mod(next(chunks(raw.values)), 1.0) == 0):
+        return False
+    values = distinct_values(raw.values)
+    return len(values) <= most and bool(np.all(np.mod(values, 1.0) == 0))
+
+
+def resolve_kind(want: TargetWant, raw: RawTarget) -> TargetKind:
+    if want.kind:
+        return want.kind
+    if raw.words or (raw.values.shape[1:] in ((), (1,)) and _whole_numbers(raw, FEW_CLASSES)):
+        return "classes"
+    return "classes" if raw.values.dtype.kind in "iu" and len(raw.values.shape) != 2 else "numbers"
+
+
+def strata(want: TargetWant, raw: RawTarget) -> Field | None:
+    """What to stratify a split by, where each sample has one class."""
+    kind, values = resolve_kind(want, raw), raw.values
+    if kind == "classes" and _is_one_hot(values, values.shape[1:]):
+        return computed(len(values), (), int, lambda rows: values[rows].argmax(axis=1))
+    has_class = kind == "classes" or (kind == "binary" and _whole_numbers(raw, 2))
+    return values if has_class and math.prod(values.shape[1:]) == 1 else None
+
+
+def _labels_in(parts: Sequence[Part], name: str) -> tuple[str, ...]:
+    names: set[str] = set()
+    for part in parts:
+        raw = part.targets[name]
+        for chunk in chunks(raw.values, part.rows):
+            values = np.unique(chunk)
+            if not raw.words and not np.all(np.isfinite(values) & (values == np.floor(values))):
+                odd = values[~np.isfinite(values) | (values != np.floor(values))][0]
+                message = f"{part.origin.name}: {describe(name, raw)} holds {odd:g}, but the loss takes classes"
+                raise NnspecError(message, "to predict a number, end the network with  dense(1)")
+            names.update(raw.words[int(value)] if raw.words else number_name(value) for value in values)
+    return in_order(names)
+
+
+def _indices_up_to(count: int) -> tuple[str, ...]:
+    return tuple(map(str, range(count)))
+
+
+def _find_classes(want: TargetWant, kind: TargetKind, parts: Sequence[Part], as_given: bool) -> tuple[str, ...] | None:
+    raw = parts[0].targets[want.name]
+    row = raw.values.shape[1:]
+    units = want.shape[feature_axis(want.shape)] if want.shape else None
+    if kind == "numbers" or (kind == "binary" and units not in (1, None)):
+        return None
+    if kind == "classes" and not raw.words and _is_one_hot(raw.values, want.shape or row):
+        return _indices_up_to(row[0])
+    if kind == "binary" and not raw.words and not _whole_numbers(raw, 2):
+        return None
+
+    labels = _labels_in(parts, want.name)
+    expected = 2 if kind == "binary" else units
+    if expected is None:
+        return labels
+    may_skip_some = kind == "binary" or math.prod(row) > 1  # a mask need not show every class
+    indices = _indices_up_to(expected)
+    if not raw.words and ((as_given and kind == "classes") or (may_skip_some and set(labels) <= set(indices))):
+        return indices
+    if len(labels) != expected:
+        has = "one unit tells 2 apart" if kind == "binary" else f"the output has {counted(expected, 'unit')}"
+        message = f"{describe(want.name, raw)} has {counted(len(labels), 'class')} ({listed(labels)}), but {has}"
+        raise NnspecError(f"{parts[0].origin.name}: {message}", "end the network with  dense(classes) -> softmax")
+    return labels
+
+
+def fit_target(want: TargetWant, parts: Sequence[Part], as_given: bool, known: tuple[str, ...] | None) -> TargetCoding:
+    """`parts` are the training and validation samples. Both name the classes; only the first gives the scale.
+
+    `known` are an earlier model's classes, which are kept if they cover the data's.
+    """
+    train = parts[0]
+    raw = train.targets[want.name]
+    kind = resolve_kind(want, raw)
+    named = known and kind != "numbers" and (raw.words or (not as_given and _whole_numbers(raw, len(known))))
+    covered = named and set(_labels_in(parts, want.name)) <= set(known or ())
+    classes = known if covered else _find_classes(want, kind, parts, as_given)
+    row = raw.values.shape[1:]
+    shape = want.shape or ((len(classes),) if classes and kind == "classes" else row or (1,))
+    coding = TargetCoding(kind, shape, classes, raw.columns)
+    if want.shape and kind == "numbers" and want.standardize and not as_given:
+        found = statistics(_shaped(raw, coding, describe(want.name, raw), train.origin), train.rows)
+        coding = replace(coding, mean=floats(found.mean), std=floats(found.std))
+    return coding
+
+
+def with_baseline(coding: TargetCoding, coded: Field, rows: np.ndarray) -> TargetCoding:
+    if coding.classes:
+        labels = (chunk.astype(np.intp).ravel() for chunk in chunks(coded, rows))
+        counts = np.sum([np.bincount(some, minlength=len(coding.classes)) for some in labels], axis=0)
+        return replace(coding, baseline=floats(counts / counts.sum()))
+    return replace(coding, baseline=floats(statistics(coded, rows).mean))
+
+
+def copy_of_input(part: Part, name: str, coding: InputCoding, output: Shape) -> RawTarget:
+    """An autoencoder's target. Its output may be the input flattened."""
+    field = oriented(part.inputs[name], coding.shape, name, part.origin)
+    return RawTarget(reshaped(field, output) if output == (math.prod(coding.shape),) else field)
+
+
+def fit_copy(want: TargetWant, name: str, coding: InputCoding) -> TargetCoding:
+    """The target is what the network sees of its input; but pixels are from 0 to 1 unless the last step is linear."""
+    shape = want.shape or coding.shape
+    if coding.ids:
+        return replace(TargetCoding.bare("classes", want.shape or (*shape, coding.ids)), copies=name)
+    if want.kind == "classes":
+        raise NnspecError("with target = input, the loss must take numbers", "end with sigmoid, or a linear step")
+    copy = TargetCoding(want.kind or "numbers", shape, copies=name)
+    if coding.pixels and not want.standardize:
+        return replace(copy, mean=(0.0,), std=(float(BRIGHTEST),))
+    if not (coding.scale and coding.shift):
+        return copy
+    std = 1 / per_feature(coding.scale, coding.shape)
+    mean = -per_feature(coding.shift, coding.shape) * std
+    if shape != coding.shape:
+        mean, std = np.broadcast_to(mean, coding.shape), np.broadcast_to(std, coding.shape)
+    return replace(copy, mean=floats(mean), std=floats(std))
