@@ -1,0 +1,57 @@
+"""The CPU back end, as the rest of nnspec sees it."""
+
+from __future__ import annotations
+
+import time
+
+import numpy as np
+
+from nnspec.cpu.host import host, usable_cores
+from nnspec.cpu.printer import print_module
+from nnspec.cpu.program import CpuProgram
+from nnspec.cpu.variables import Variables
+from nnspec.ir.reductions import einsum
+from nnspec.ir.sources import variable
+from nnspec.ir.stage import Stage
+from nnspec.ir.tensor import Batch
+from nnspec.loops.schedule import Machine
+from nnspec.passes.pipeline import plan
+
+
+class CpuBackend:
+    def __init__(self, threads: int | None = None, machine: Machine | None = None) -> None:
+        """A `machine` replaces the host's vector width and threads, and all its threads are used on any stage."""
+        self._machine = machine or host().machine(threads or usable_cores())
+        self._every_thread = machine is not None
+        self._variables = Variables()
+        self.threads = self._machine.threads
+
+    def capacity(self, batch: int) -> int:
+        """The batch to compile for: a multiple of the threads, if that adds few dead samples."""
+        rounded = -(-batch // self.threads) * self.threads
+        return rounded if rounded <= 1.2 * batch else batch
+
+    def source(self, stage: Stage) -> str:
+        return print_module(plan(stage, self._machine, self._every_thread))
+
+    def compile(self, stage: Stage) -> CpuProgram:
+        return CpuProgram(plan(stage, self._machine, self._every_thread), self._variables)
+
+    def read(self, name: str) -> np.ndarray:
+        return self._variables.read(name)
+
+    def write(self, name: str, value: np.ndarray) -> None:
+        self._variables.write(name, value)
+
+    def peak_multiply_adds(self) -> float:
+        """A second, on all threads: the best of a few runs of a product that stays in each core's first cache."""
+        x = variable("x", (Batch(self.threads), 96, 256))
+        w = variable("w", (256, self._machine.panel))
+        y = variable("y", (*x.shape[:2], w.features))
+        program = CpuBackend(machine=self._machine).compile(Stage({}, {y: einsum("nri,io->nro", x, w)}))
+        steps, best = 1000, float("inf")
+        for _ in range(10):
+            start = time.perf_counter()
+            program({}, steps)
+            best = min(best, time.perf_counter() - start)
+        return steps * x.size * w.features / best

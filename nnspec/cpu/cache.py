@@ -1,0 +1,55 @@
+"""Machine code on disk, one file for each kernel, named by all that went into it."""
+
+from __future__ import annotations
+
+import contextlib
+import functools
+import hashlib
+import tempfile
+from importlib.metadata import version
+from pathlib import Path
+
+from nnspec.cpu.host import host
+from nnspec.user_cache import cache_folder
+
+_PACKAGE = Path(__file__).parent.parent
+_GENERATOR = ("cpu/*.py", "loops/*.py", "ir/scalar.py", "ir/sources.py")
+_CHECKSUM_BYTES = 32
+
+
+def folder() -> Path:
+    return cache_folder("kernels")
+
+
+@functools.cache
+def _toolchain() -> bytes:
+    sources = [path.read_bytes() for pattern in _GENERATOR for path in sorted(_PACKAGE.glob(pattern))]
+    return hashlib.sha256(b"".join([*sources, repr((host(), version("llvmlite"), version("numba"))).encode()])).digest()
+
+
+def symbol_for(content: str) -> str:
+    return "nnspec_" + hashlib.sha256(_toolchain() + content.encode()).hexdigest()[:32]
+
+
+def _checksum(symbol: str, code: bytes) -> bytes:
+    return hashlib.sha256(symbol.encode() + code).digest()
+
+
+def fetch(symbol: str) -> bytes | None:
+    """None if it is absent or damaged."""
+    try:
+        stored = (folder() / symbol).read_bytes()
+    except OSError:
+        return None
+    checksum, code = stored[:_CHECKSUM_BYTES], stored[_CHECKSUM_BYTES:]
+    return code if checksum == _checksum(symbol, code) else None
+
+
+def keep(symbol: str, code: bytes) -> None:
+    """A rename makes the file appear whole, so racing writers need no lock. A full or read-only disk costs only time."""
+    with contextlib.suppress(OSError):
+        folder().mkdir(mode=0o700, parents=True, exist_ok=True)
+        with tempfile.NamedTemporaryFile(dir=folder(), prefix=".") as file:
+            file.write(_checksum(symbol, code) + code)
+            file.flush()
+            Path(file.name).replace(folder() / symbol)

@@ -1,0 +1,110 @@
+"""Has Numba compile a generated module's `prepare`, `forward` and `backward`. Nothing else here needs Numba."""
+
+from __future__ import annotations
+
+import functools
+from collections.abc import Callable, Mapping
+from types import FunctionType
+from typing import Any
+
+from llvmlite import binding, ir
+from numba import cfunc, types
+from numba.core import cgutils
+from numba.extending import intrinsic
+
+from nnspec.cpu import kit
+from nnspec.cpu.entry import BARRIER, CLOCKS_SLOT, Where
+from nnspec.cpu.llvm_basics import INT, VOID, call
+from nnspec.loops.schedule import FLOAT_BYTES
+from nnspec.passes.plan import Place
+
+_WHERE = types.UniTuple(types.int64, len(Where._fields))
+
+
+def numba_module(function: Callable[..., None], symbols: Mapping[kit.Kernel, str]) -> tuple[str, str]:
+    """The LLVM IR that Numba makes of the function, and the function's symbol in it."""
+
+    def meaning(value: Any) -> Any:
+        if isinstance(value, kit.Kernel):
+            return _launcher(symbols[value])
+        return tuple(value) if isinstance(value, Place) else _BUILTINS[value]
+
+    for symbol in (*symbols.values(), BARRIER):
+        binding.add_symbol(symbol, 1)  # Numba links a copy of its own, which nothing calls, and insists on addresses
+    used = function.__globals__.keys() & function.__code__.co_names
+    scope = {name: meaning(function.__globals__[name]) for name in used}
+    compiled = cfunc(types.void(_WHERE))(FunctionType(function.__code__, scope | {"__name__": "generated"}))
+    return compiled.inspect_llvm(), compiled.native_name
+
+
+def _builtin(result: types.Type) -> Callable[[Callable[..., Any]], Any]:
+    """Makes a Numba intrinsic of a function that emits IR, given a builder, a Where and further arguments."""
+
+    def decorate(emit: Callable[..., Any]) -> Any:
+        def generate(context: Any, builder: ir.IRBuilder, signature: Any, args: Any) -> ir.Value:
+            where, *rest = cgutils.unpack_tuple(builder, args[0])
+            value = emit(builder, Where(*cgutils.unpack_tuple(builder, where)), *rest)
+            if result is types.void:
+                return context.get_dummy_value()
+            return (cgutils.pack_array if result is _WHERE else cgutils.make_anonymous_struct)(builder, list(value))
+
+        return intrinsic(lambda typing, *args: (result(types.StarArgTuple.from_types(args)), generate))
+
+    return decorate
+
+
+def _slot(builder: ir.IRBuilder, where: Where, number: ir.Value) -> ir.Value:
+    return builder.load(builder.gep(builder.inttoptr(where.table, INT.as_pointer()), [number]))
+
+
+@functools.lru_cache(maxsize=4096)
+def _launcher(symbol: str) -> Any:
+    @_builtin(types.void)
+    def launch(builder: ir.IRBuilder, where: Where, *places: ir.Value) -> None:
+        addresses = []
+        for packed in places:
+            region, offset, *moves = cgutils.unpack_tuple(builder, packed)
+            for move, counter in zip(moves, (where.sample, where.time, where.thread, where.step), strict=True):
+                offset = builder.add(offset, builder.mul(move, counter))
+            address = builder.add(_slot(builder, where, region), builder.mul(offset, INT(FLOAT_BYTES)))
+            addresses.append(builder.inttoptr(address, cgutils.voidptr_t))
+        call(builder, symbol, VOID, [*addresses, where.part, where.parts])
+
+    return launch
+
+
+def _alone(where: Where) -> Where:
+    return where._replace(thread=where.part, part=INT(0), parts=INT(1))
+
+
+@_builtin(types.range_state64_type)
+def _share(builder: ir.IRBuilder, where: Where, batch: ir.Value, size: ir.Value) -> tuple[ir.Value, ...]:
+    def edge(part: ir.Value) -> ir.Value:
+        return builder.mul(builder.udiv(builder.mul(builder.udiv(batch, size), part), where.parts), size)
+
+    return edge(where.part), edge(builder.add(where.part, INT(1))), size
+
+
+@_builtin(types.void)
+def _clock(builder: ir.IRBuilder, where: Where, counter: ir.Value) -> None:
+    """Thread 0 keeps the time. Before the counters lies the last reading."""
+    with builder.if_then(builder.icmp_signed("==", where.part, INT(0))):
+        counters = builder.inttoptr(_slot(builder, where, INT(CLOCKS_SLOT)), INT.as_pointer())
+        charged, now = (
+            builder.gep(counters, [builder.add(counter, INT(1))]),
+            call(builder, "llvm.readcyclecounter", INT),
+        )
+        last = builder.load(counters)
+        elapsed = builder.select(builder.icmp_signed("==", last, INT(0)), INT(0), builder.sub(now, last))
+        builder.store(builder.add(builder.load(charged), elapsed), charged)
+        builder.store(now, counters)
+
+
+_BUILTINS = {
+    kit.share: _share,
+    kit.clock: _clock,
+    kit.own: _builtin(_WHERE)(lambda builder, where: _alone(where)),
+    kit.at_sample: _builtin(_WHERE)(lambda builder, where, n: _alone(where)._replace(sample=n)),
+    kit.at_time: _builtin(_WHERE)(lambda builder, where, t: where._replace(time=t)),
+    kit.barrier: _builtin(types.void)(lambda builder, where: call(builder, BARRIER, VOID, [where.table, where.parts])),
+}

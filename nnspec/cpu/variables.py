@@ -1,0 +1,50 @@
+"""Each program keeps the variables in a layout of its own. This knows which copies are current."""
+
+from __future__ import annotations
+
+import threading
+from typing import Protocol
+
+import numpy as np
+
+from nnspec.cpu.team import Team
+from nnspec.loops.nest import Buffer
+
+
+class Holder(Protocol):
+    variables: dict[str, Buffer]
+    updated: list[str]
+
+    def read(self, name: str) -> np.ndarray: ...
+
+    def write(self, name: str, value: np.ndarray) -> None: ...
+
+
+class Variables:
+    def __init__(self) -> None:
+        self.lock = threading.RLock()
+        self.team = Team()
+        self._written: dict[str, np.ndarray] = {}  # from outside, and not yet in any program
+        self._current: dict[str, list[Holder]] = {}
+        self._borrower: Holder | None = None
+
+    def read(self, name: str) -> np.ndarray:
+        with self.lock:
+            return self._written[name].copy() if name in self._written else self._current[name][0].read(name)
+
+    def write(self, name: str, value: np.ndarray) -> None:
+        with self.lock:
+            self._written[name], self._current[name], self._borrower = np.array(value, np.float32), [], None
+
+    def lend(self, program: Holder) -> None:
+        """Brings the program's copies up to date, and makes them the only ones of those that it is about to change."""
+        if program is self._borrower:
+            return
+        for name in program.variables:
+            holders = self._current.setdefault(name, [program])  # one never written is zero, as a new arena is
+            if program not in holders:
+                program.write(name, holders[0].read(name) if holders else self._written[name])
+                self._written.pop(name, None)
+                holders.append(program)
+        self._current.update({name: [program] for name in program.updated})
+        self._borrower = program

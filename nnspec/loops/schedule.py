@@ -1,0 +1,32 @@
+"""What a CPU offers, and how one nest is mapped onto it."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, field
+
+FLOAT_BYTES = 4
+LINE = 16  # floats in a cache line
+
+
+@dataclass(frozen=True)
+class Machine:
+    lanes: int
+    registers: int
+    threads: int
+    # In floats. These are at the small end of today's cores; bigger caches lose little by it.
+    level1: int = 32 * 1024 // FLOAT_BYTES
+    level2: int = 512 * 1024 // FLOAT_BYTES
+
+    @property
+    def panel(self) -> int:
+        """The width of the register tile that suits a large product."""
+        return self.lanes * self.registers // 8
+
+
+@dataclass(frozen=True)
+class Schedule:
+    vector: str | None = None  # the axis whose neighbouring points share a register
+    lanes: int = 1
+    tile: dict[str, int] = field(default_factory=dict)  # points of each axis that are unrolled together
+    loops: tuple[tuple[str, int], ...] = ()  # around the tile, outermost first: (axis, step). An axis may recur.
+    split: str | None = None  # the axis that threads divide; with none, one thread does it all

@@ -1,0 +1,129 @@
+"""Where each cell of a buffer lies: axis order, blocking, halos and padding. Afterwards every index is an address."""
+
+from __future__ import annotations
+
+from collections import defaultdict
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from nnspec.ir.tensor import Shape
+from nnspec.loops.expr import Ref, Rewriter
+from nnspec.loops.index import ZERO, Index
+from nnspec.loops.nest import Buffer, Nest, Unit, all_nests, each_nest
+from nnspec.loops.schedule import LINE, Machine
+
+ALIASING = 256  # floats; rows that lie a multiple of this apart crowd into a few sets of the cache
+
+
+@dataclass(frozen=True)
+class Layout:
+    shape: Shape
+    strides: tuple[int, ...]
+    size: int
+    start: int = 0  # where cell zero lies, past the halo
+    blocked: int | None = None  # this axis is cut into panels, which lie one after another
+    panel: int = 0
+    panel_stride: int = 0
+
+    def address(self, indices: Sequence[Index]) -> Index:
+        address = ZERO + self.start
+        for axis, (index, stride) in enumerate(zip(indices, self.strides)):
+            if axis == self.blocked:
+                address += index // self.panel * self.panel_stride + index % self.panel
+            else:
+                address += index * stride
+        return address
+
+    def pieces(self, memory: np.ndarray, array: np.ndarray) -> list[tuple[np.ndarray, np.ndarray]]:
+        """Matching views of the laid-out memory and of an ordinary array, for copying either way."""
+        strides = [stride * memory.itemsize for stride in self.strides]
+        if self.blocked is None:
+            parts = [array]
+        else:
+            parts = np.split(array, range(self.panel, self.shape[self.blocked], self.panel), self.blocked)
+        starts = (self.start + number * self.panel_stride for number in range(len(parts)))
+        return [(np.lib.stride_tricks.as_strided(memory[at:], x.shape, strides), x) for at, x in zip(starts, parts)]
+
+
+Layouts = dict[Buffer, Layout]
+
+
+def lay_out(units: list[Unit], machine: Machine) -> tuple[list[Unit], Layouts]:
+    nests = all_nests(units)
+    uses: dict[Buffer, list[tuple[Nest, Ref]]] = defaultdict(list)
+    for nest in nests:
+        for ref in nest.refs:
+            uses[ref.buffer].append((nest, ref))
+
+    layouts: Layouts = {}
+    for buffer, used in uses.items():
+        if buffer.external:
+            layouts[buffer] = arrange(buffer.shape, range(len(buffer.shape)), padded=False)
+        elif buffer.batched or buffer.fill is not None:
+            layouts[buffer] = arrange(buffer.shape, range(len(buffer.shape)), halo=_halo(buffer, used))
+        else:
+            layouts[buffer] = _for_weights(buffer, used, layouts, machine)
+
+    addressing = Rewriter(ref=lambda ref: Ref(ref.buffer, (layouts[ref.buffer].address(ref.indices),)))
+    return each_nest(units, lambda nest: nest.rewritten(addressing)), layouts
+
+
+def arrange(
+    shape: Shape, order: Sequence[int], halo: Sequence[tuple[int, int]] = (), panel: int = 0, padded: bool = True
+) -> Layout:
+    """`order` lists the axes from the outermost; with a `panel`, the innermost is cut into blocks of that width."""
+    halo = halo or [(0, 0)] * len(shape)
+    strides, size = [0] * len(shape), 1
+    for axis in reversed(order):
+        length = panel if panel and axis == order[-1] else shape[axis] + sum(halo[axis])
+        if length > 1:
+            strides[axis] = size = size + LINE if padded and size % ALIASING == 0 else size
+            size *= length
+    start = sum(before * stride for (before, _), stride in zip(halo, strides))
+    if not panel:
+        return Layout(shape, tuple(strides), size, start)
+    size += LINE if size % ALIASING == 0 else 0
+    return Layout(shape, tuple(strides), size * -(-shape[order[-1]] // panel), start, order[-1], panel, size)
+
+
+def _halo(buffer: Buffer, used: list[tuple[Nest, Ref]]) -> list[tuple[int, int]]:
+    """How far out of bounds each axis is read."""
+    if buffer.fill is None:
+        return []
+    low, high = [0] * len(buffer.shape), [length - 1 for length in buffer.shape]
+    for nest, ref in used:
+        ends = {axis: extent - 1 for axis, extent in nest.extents.items()}
+        for axis, index in enumerate(ref.indices):
+            low[axis] = min(low[axis], index.offset)
+            high[axis] = max(high[axis], index.offset + index.shift(ends))
+    return [(-first, last + 1 - length) for first, last, length in zip(low, high, buffer.shape)]
+
+
+def _for_weights(buffer: Buffer, used: list[tuple[Nest, Ref]], layouts: Layouts, machine: Machine) -> Layout:
+    """Suits the first nest that visits it, or copies a neighbour there, as a momentum does its weight."""
+    nest, ref = used[0]
+    loops = [*nest.reduced, *nest.axes]
+    nearness = [max((loops.index(axis) for axis in index.axes if axis in loops), default=-1) for index in ref.indices]
+    if ref.ids:
+        nearness[0] = -1
+    like = next((layouts[other.buffer] for other in nest.refs if _is_neighbour(other, ref, layouts)), None)
+    if like:
+        strides = _strides_by_axis(like, next(other for other in nest.refs if _is_neighbour(other, ref, layouts)))
+        nearness = [-strides.get(index.axis, like.size) for index in ref.indices]
+    order = sorted(range(len(buffer.shape)), key=lambda axis: (buffer.shape[axis] > 1, nearness[axis]))
+
+    multiplied = any(n.product and r in n.operands and r.indices[order[-1]].axis in n.axes for n, r in used if order)
+    wants_panels = (like and like.panel) or (multiplied and buffer.size > machine.level1)
+    blockable = order and all(r.indices[order[-1]].axis for _, r in used) and buffer.shape[order[-1]] > machine.panel
+    return arrange(buffer.shape, order, panel=machine.panel if wants_panels and blockable else 0)
+
+
+def _is_neighbour(other: Ref, ref: Ref, layouts: Layouts) -> bool:
+    laid_out = other.buffer in layouts and not other.buffer.batched and not other.buffer.external
+    return laid_out and other.axes == ref.axes and other.buffer.size == ref.buffer.size
+
+
+def _strides_by_axis(layout: Layout, ref: Ref) -> dict[str | None, int]:
+    return {index.axis: stride for index, stride in zip(ref.indices, layout.strides) if index.axis}

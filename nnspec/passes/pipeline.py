@@ -1,0 +1,54 @@
+"""The compiler's passes, in order."""
+
+from __future__ import annotations
+
+from dataclasses import replace
+
+from nnspec.ir.autodiff import differentiate
+from nnspec.ir.stage import Stage
+from nnspec.loops.index import BATCH, TIME
+from nnspec.loops.nest import Section, Unit, all_nests, each_nest
+from nnspec.loops.schedule import Machine
+from nnspec.passes.chunking import chunk
+from nnspec.passes.coalescing import coalesce
+from nnspec.passes.fusion import fuse
+from nnspec.passes.layout import lay_out
+from nnspec.passes.lowering import lower
+from nnspec.passes.memory import plan_memory
+from nnspec.passes.packing import pack
+from nnspec.passes.plan import Plan
+from nnspec.passes.privatizing import privatize
+from nnspec.passes.rewrites import recompute_transforms, simplify
+from nnspec.passes.sequencing import Sequencer
+from nnspec.passes.tiling import rough_cycles
+
+# The work that repays a thread, in cycles a step. Training wakes its threads once for many steps; inference for one.
+CYCLES_PER_TRAINING_THREAD, CYCLES_PER_INFERENCE_THREAD = 50_000, 400_000
+
+
+def plan(stage: Stage, machine: Machine, every_thread: bool = False) -> Plan:
+    """Small stages get fewer of the machine's threads, unless `every_thread`."""
+    stage = simplify(stage, machine)
+    stage = differentiate(stage)
+    stage = recompute_transforms(stage)
+    units = lower(stage)
+    if not every_thread:
+        machine = replace(machine, threads=_useful_threads(units, machine))
+    units = privatize(units, machine)
+    units = fuse(units)
+    units, layouts = lay_out(units, machine)
+    units = each_nest(units, lambda nest: coalesce(nest, machine, keep=(BATCH, TIME)))
+    units = pack(units, layouts, machine)
+    sequencer = Sequencer(machine)
+    sections = {
+        section: sequencer.steps(chunk([unit for unit in units if unit.section is section], machine))
+        for section in Section
+    }
+    return plan_memory(sections, layouts, sequencer.moves, machine.threads)
+
+
+def _useful_threads(units: list[Unit], machine: Machine) -> int:
+    nests = [nest for nest in all_nests(units) if nest.section is not Section.PREPARE]
+    trains = any(nest.section is Section.BACKWARD for nest in nests)
+    each = CYCLES_PER_TRAINING_THREAD if trains else CYCLES_PER_INFERENCE_THREAD
+    return max(1, min(machine.threads, int(sum(rough_cycles(nest, machine) for nest in nests) / each)))

@@ -1,0 +1,65 @@
+"""Rewrites of the tensor graph that give the same result for less work. Gradients are taken afterwards."""
+
+from __future__ import annotations
+
+from dataclasses import replace
+
+from nnspec.ir.reductions import Einsum, Mix, Reduce, einsum
+from nnspec.ir.scalar import relu
+from nnspec.ir.stage import Stage, rewrite
+from nnspec.ir.tensor import Map, Tensor, originating
+from nnspec.ir.views import Gather, Pad, gather
+from nnspec.ir.windows import Unfold
+from nnspec.loops.schedule import Machine
+from nnspec.passes.winograd import winograd
+
+
+def simplify(stage: Stage, machine: Machine) -> Stage:
+    return rewrite(
+        stage, lambda node: _pool_before_relu(node) or _multiply_before_lookup(node) or winograd(node, machine)
+    )
+
+
+def _pool_before_relu(node: Tensor) -> Tensor | None:
+    """relu keeps order, so it can wait until after a max pool, where there are fewer cells."""
+    if not (isinstance(node.op, Reduce) and node.op.kind == "max" and isinstance(node.args[0].op, Unfold)):
+        return None
+    chain = [node, node.args[0]]
+    if isinstance(padded := chain[-1].args[0].op, Pad) and padded.fill < 0:
+        chain.append(chain[-1].args[0])
+    (source,) = chain[-1].args
+    if source.op != Map("relu"):
+        return None
+    (result,) = source.args
+    for link in reversed(chain):
+        result = Tensor(link.op, (result,), link.shape)
+    return relu(result)
+
+
+def _multiply_before_lookup(node: Tensor) -> Tensor | None:
+    """With fewer symbols than lookups, a dense layer is cheaper on an embedding's table than on its results."""
+    if not isinstance(node.op, Einsum) or not isinstance(node.args[0].op, Gather) or node.args[1].batched:
+        return None
+    looked_up, weight = node.args
+    table, ids = looked_up.args
+    outer = node.op.left[: ids.rank]
+    if not node.op.result.startswith(outer) or set(outer) & set(node.op.right) or 2 * table.shape[0] > ids.size:
+        return None
+    formula = f"V{node.op.left[ids.rank :]},{node.op.right}->V{node.op.result[ids.rank :]}"
+    return gather(einsum(formula, table, weight), ids)
+
+
+def recompute_transforms(stage: Stage) -> Stage:
+    """Winograd's transform of a layer's input is larger than the input, so the backward pass makes it again."""
+
+    def rule(node: Tensor) -> Tensor | None:
+        if not (isinstance(node.op, Einsum) and node.origin.backward):
+            return None
+        args = tuple(again(arg) if isinstance(arg.op, Mix) and arg.batched else arg for arg in node.args)
+        return Tensor(node.op, args, node.shape)
+
+    def again(node: Tensor) -> Tensor:
+        with originating(replace(node.origin, backward=True)):
+            return node if node.origin.backward else Tensor(node.op, node.args, node.shape)
+
+    return rewrite(stage, rule)

@@ -1,0 +1,156 @@
+"""Chooses a nest's vector axis and register tile, by counting cycles on a core with two FMA and two load ports."""
+
+from __future__ import annotations
+
+import itertools
+import math
+from collections.abc import Collection, Iterator
+from typing import NamedTuple
+
+from nnspec.loops.expr import Expr, Ref, walk
+from nnspec.loops.nest import Nest
+from nnspec.loops.schedule import Machine
+
+FMA_LATENCY = 4
+ISSUE_WIDTH = 4.5
+UNROLLED_BODY = 64  # operations; more gains nothing and compiles slowly
+
+
+class Tiling(NamedTuple):
+    cycles: float
+    vector: str | None
+    lanes: int
+    tile: dict[str, int]
+
+
+def rough_cycles(nest: Nest, machine: Machine) -> float:
+    """Needs no layout, and is good to a factor of two or three."""
+    return nest.iterations * (1 if nest.product else len(nest.exprs) + len(nest.stores)) / (2 * machine.lanes)
+
+
+def scattered(ref: Ref, vector: str | None) -> bool:
+    """Whether a vector's lanes lie apart in this buffer."""
+    return vector is not None and ref.address.stride(vector) not in (0, 1)
+
+
+def choose_tiling(nest: Nest, machine: Machine, packable: Collection[Ref] = ()) -> Tiling:
+    """`packable` operands may first be copied into the order that the tile wants; the cost allows for that."""
+    by_id = {axis for ref in nest.refs for id in ref.ids for axis in id.axes}
+    vectors = [axis for axis in nest.extents if axis not in by_id]
+    if nest.product:
+        tilings = [tiling for vector in vectors for tiling in _product_tilings(nest, machine, vector, packable)]
+        if tilings:
+            return min(tilings, key=lambda tiling: tiling.cycles)
+    return min((_plain_tiling(nest, machine, vector) for vector in [*vectors, None]), key=lambda t: t.cycles)
+
+
+def _lanes(extent: int, machine: Machine) -> int:
+    return min(machine.lanes, max(4, 1 << (extent - 1).bit_length()))
+
+
+def _fits_blocks(nest: Nest, axis: str, step: int) -> bool:
+    blocks = {index.blocks.get(axis) for index in nest.indices}
+    return all(block % step == 0 or step % block == 0 for block in blocks if block)
+
+
+def _issue_cycles(exprs: list[Expr], vector: str | None, live: int) -> float:
+    def cycles(expr: Expr) -> float:
+        return 0.7 * live if expr.op == "load" and scattered(expr.data, vector) else 0.4 * expr.cost
+
+    return sum(map(cycles, exprs))
+
+
+def _finishing_cycles(nest: Nest, vector: str | None, live: int) -> float:
+    """For one register of results: everything but the loops of its reductions."""
+    if vector in nest.reduced:
+        vector, live, across_lanes = None, 1, 4 * len(nest.reductions)
+    else:
+        across_lanes = 0
+    outer = walk((store.value for store in nest.stores), into_reductions=False)
+    stores = sum((1 + adds) * (1.2 * live if scattered(ref, vector) else 1) for ref, _, adds in nest.stores)
+    return _issue_cycles(outer, vector, live) + stores + across_lanes
+
+
+def _plain_tiling(nest: Nest, machine: Machine, vector: str | None) -> Tiling:
+    extent = nest.extents[vector] if vector else 1
+    lanes = _lanes(extent, machine) if vector else 1
+    registers, live = -(-extent // lanes), min(lanes, extent)
+    inner = walk(part for reduction in nest.reductions for part in reduction.args)
+    results = math.prod(nest.axes.values()) / (extent / registers if vector in nest.axes else 1)
+    cycles = results * _finishing_cycles(nest, vector, live)
+    cycles += nest.iterations / extent * registers * _issue_cycles(inner, vector, live)
+
+    tile = {vector: lanes} if vector else {}
+    room = UNROLLED_BODY // (sum(expr.cost for expr in nest.exprs) + len(nest.stores))
+    if nest.reduced and math.prod(nest.reduced.values()) <= 16 and vector not in nest.reduced:
+        tile |= nest.reduced
+        room //= math.prod(nest.reduced.values())
+    elif nest.reduced:
+        room = min(8 // len(nest.reductions), 4 * room)  # several sums at once hide each one's latency
+    for axis in sorted(reversed(nest.axes), key=lambda axis: axis != vector):
+        unit = tile.get(axis, 1)
+        count = -(-nest.axes[axis] // unit)
+        choices = [k for k in range(2, min(room, 4) + 1) if count % k == 0 and _fits_blocks(nest, axis, k * unit)]
+        if choices and (axis == vector or count <= 4 or nest.reduced):
+            tile[axis] = choices[-1] * unit
+            room //= choices[-1]
+    return Tiling(cycles, vector, lanes, tile)
+
+
+def _product_tilings(nest: Nest, machine: Machine, vector: str, packable: Collection[Ref]) -> Iterator[Tiling]:
+    to_pack = [ref for ref in nest.operands if scattered(ref, vector)]
+    if any(ref not in packable for ref in to_pack):
+        return
+    packing = sum(math.prod(n for axis, n in nest.extents.items() if axis in ref.axes) for ref in to_pack)
+    lanes = _lanes(nest.extents[vector], machine)
+    units = {axis: -(-n // lanes) if axis == vector else n for axis, n in nest.extents.items()}
+    steps = math.prod(units[axis] for axis in nest.reduced)
+    finishing = _finishing_cycles(nest, vector, min(lanes, nest.extents[vector]))
+    depends = [ref.axes for ref in nest.operands]
+    reloads = 3 * math.prod(list(nest.reduced.values())[:-1])  # each outer turn of the reduction ends a loop
+
+    def tile_cycles(counts: dict[str, int]) -> float:
+        sums = math.prod(counts.values())
+        loads = sum(math.prod(count for axis, count in counts.items() if axis in axes) for axes in depends)
+        step = max(sums / 2, loads / 2, FMA_LATENCY, (sums + loads + 1) / ISSUE_WIDTH) + 0.04 * loads
+        return steps * step + sums * finishing + reloads + 12
+
+    for counts in _tile_shapes(nest, machine, vector, lanes, units):
+        cycles = 0.0
+        for pieces in itertools.product(*(_full_and_tail(units[axis], count) for axis, count in counts.items())):
+            times = math.prod(repeats for _, repeats in pieces)
+            cycles += times * tile_cycles({axis: count for axis, (count, _) in zip(counts, pieces)})
+        cycles *= math.prod(units[axis] for axis in nest.axes if axis not in counts)
+        tile = {vector: lanes} | {axis: count * lanes if axis == vector else count for axis, count in counts.items()}
+        yield Tiling(cycles + packing, vector, lanes, tile | _unrolled_steps(nest, vector, math.prod(counts.values())))
+
+
+def _full_and_tail(extent: int, count: int) -> list[tuple[int, int]]:
+    return [(size, times) for size, times in ((count, extent // count), (extent % count, 1)) if size and times]
+
+
+def _tile_shapes(nest: Nest, machine: Machine, vector: str, lanes: int, units: dict[str, int]) -> Iterator[dict]:
+    """Registers along up to two axes: few columns, and about as many rows as then fit."""
+
+    def allowed(axis: str, count: int) -> bool:
+        return count <= units[axis] and _fits_blocks(nest, axis, count * lanes if axis == vector else count)
+
+    yield {}
+    for columns in [vector] if vector in nest.axes else nest.axes:
+        for width in (width for width in range(1, machine.registers // 4 + 1) if allowed(columns, width)):
+            yield {columns: width}
+            for rows in (axis for axis in nest.axes if axis != columns):
+                shared = any(rows not in ref.axes for ref in nest.operands)
+                most = min((machine.registers - 1 - width * shared) // width, 14, units[rows])
+                evenly = -(-units[rows] // -(-units[rows] // most))
+                for height in sorted({most, max(1, most - 1), evenly, 1 << (most.bit_length() - 1)}):
+                    if allowed(rows, height):
+                        yield {rows: height, columns: width}
+
+
+def _unrolled_steps(nest: Nest, vector: str, sums: int) -> dict[str, int]:
+    axis, extent = list(nest.reduced.items())[-1]
+    if axis == vector:
+        return {}
+    factors = range(1, min(8, max(2, UNROLLED_BODY // sums)) + 1)
+    return {axis: max(k for k in factors if extent % k == 0 and _fits_blocks(nest, axis, k))}
