@@ -46,7 +46,7 @@ def fetch(symbol: str) -> bytes | None:
 
 
 def keep(symbol: str, code: bytes) -> None:
-    """A rename makes the file appear whole, so racing writers need no lock. A full or read-only disk costs only time."""
+    """A rename makes the file appear whole, so racing writers need no lock. A full disk costs only time."""
     with contextlib.suppress(OSError):
         folder().mkdir(mode=0o700, parents=True, exist_ok=True)
         with tempfile.NamedTemporaryFile(dir=folder(), prefix=".") as file:

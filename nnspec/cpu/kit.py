@@ -10,18 +10,47 @@ import hashlib
 import inspect
 from collections.abc import Callable, Iterable, Iterator
 from contextvars import ContextVar
+from math import inf, nan
 from typing import Any
 
+from nnspec.ir.scalar import equal, erf, exp, log, log1p, maximum, relu, sigmoid, sqrt, tanh, where
 from nnspec.loops.expr import Expr, Ref, as_expr, load
 from nnspec.loops.index import ZERO, Index, term
 from nnspec.loops.nest import Buffer, Nest, Store
 from nnspec.loops.schedule import Schedule
+from nnspec.passes.plan import Place
 
 __all__ = [
-    *("Place", "jit", "kernel", "uint8"),
-    *("at_sample", "at_time", "barrier", "clock", "own", "share"),
-    *("grid", "largest", "over", "position", "random", "row", "total"),
-    *("equal", "erf", "exp", "inf", "log", "log1p", "maximum", "nan", "relu", "sigmoid", "sqrt", "tanh", "where"),
+    "Place",
+    "at_sample",
+    "at_time",
+    "barrier",
+    "clock",
+    "equal",
+    "erf",
+    "exp",
+    "grid",
+    "inf",
+    "jit",
+    "kernel",
+    "largest",
+    "log",
+    "log1p",
+    "maximum",
+    "nan",
+    "over",
+    "own",
+    "position",
+    "random",
+    "relu",
+    "row",
+    "share",
+    "sigmoid",
+    "sqrt",
+    "tanh",
+    "total",
+    "uint8",
+    "where",
 ]
 
 uint8 = "uint8"

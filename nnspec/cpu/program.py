@@ -107,7 +107,7 @@ class CpuProgram:
             self._variables.team.run(lambda thread: entry(table, thread, threads, steps, first, second), threads)
 
     def time_calls(self, arrays: Mapping[str, np.ndarray], steps: int) -> dict[Call, float]:
-        """Runs the steps with a clock after each kernel; seconds a step. Waiting at a barrier counts for what ran last."""
+        """Runs the steps with a clock after each kernel; seconds a step. A barrier counts for what ran before it."""
         listed = [call for steps in self.plan.sections.values() for call in calls(steps)]
         functions = linker.link(print_module(self.plan, timed=True)) | {"prepare": self._functions.get("prepare", 0)}
         ticks = np.zeros(1 + len(listed), np.int64)

@@ -12,7 +12,7 @@ Job = Callable[[int], None]  # takes the thread's number
 
 
 class Team:
-    """The caller only hands over a job and waits. So Ctrl-C can never leave some threads at a barrier without others."""
+    """The caller only hands over a job and waits, so Ctrl-C can never strand a thread at a barrier."""
 
     def __init__(self) -> None:
         self._process = 0

@@ -156,10 +156,10 @@ class _Kernel:
         start, stop = ranges[axis]
         looped = extent - extent % step if extent > step else 0
         if looped:
-            with counting(self.builder, start, stop if looped == extent else INT(looped), step) as counter:
-                with self.cells.scope(**{axis: counter}):
-                    for point in self._points({axis: step}):
-                        self._reduce(others, inner.moved(point), sums, ranges)
+            end = stop if looped == extent else INT(looped)
+            with counting(self.builder, start, end, step) as counter, self.cells.scope(**{axis: counter}):
+                for point in self._points({axis: step}):
+                    self._reduce(others, inner.moved(point), sums, ranges)
         for offsets, live in self._points({axis: extent - looped}):
             self._reduce(others, inner.moved(Point({axis: looped + offsets[axis]}, live)), sums, ranges)
         return None

@@ -109,7 +109,9 @@ class Rewriter:
         index: Callable[[Index], Index] = lambda index: index,
         ref: Callable[[Ref], Ref] = lambda ref: ref,
         loads: dict[Ref, Expr] | None = None,
+        without_reductions: bool = False,
     ) -> None:
+        self._without_reductions = without_reductions
         self._index, self._ref, self._loads = index, ref, loads or {}
         self._done: dict[Expr, Expr] = {}
 
@@ -126,6 +128,8 @@ class Rewriter:
             if expr.op == "load":
                 ref = self.ref(expr.data)
                 self._done[expr] = self._loads.get(ref) or Expr("load", data=ref)
+            elif expr.op in REDUCTIONS and self._without_reductions:
+                self._done[expr] = self.expr(expr.args[0])
             else:
                 data = self._index(expr.data) if expr.op == "position" else expr.data
                 self._done[expr] = Expr(expr.op, tuple(map(self.expr, expr.args)), data)

@@ -126,10 +126,12 @@ class Nest:
         def rename(extents: dict[str, int]) -> dict[str, int]:
             return {new: extent for axis, extent in extents.items() if (new := names.get(axis, axis))}
 
+        reduced = rename(self.reduced)
         return replace(
-            self.rewritten(Rewriter(index=lambda index: index.renamed(names))),
+            self.rewritten(Rewriter(index=lambda index: index.renamed(names), without_reductions=not reduced)),
             axes=rename(self.axes),
-            reduced=rename(self.reduced),
+            reduced=reduced,
+            product=self.product and bool(reduced),
             overlapping=frozenset(rename(dict.fromkeys(self.overlapping, 0))),
         )
 
