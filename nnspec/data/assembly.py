@@ -10,7 +10,7 @@ from nnspec.data.fields import Field, feature_axis, per_feature
 from nnspec.data.input_coding import InputCoding, fit_scaling, oriented, unscaled_coding
 from nnspec.data.parts import Kind, Part, Report, listed
 from nnspec.data.preprocessing import Preprocessing
-from nnspec.data.settings import Crop, DataSettings
+from nnspec.data.settings import Crop, DataSettings, Normalize
 from nnspec.data.tables.schema import Schema
 from nnspec.data.target_coding import TargetCoding, fit_copy, fit_target, with_baseline
 from nnspec.data.wants import Facts, Wants
@@ -30,6 +30,7 @@ class Assembly:
     as_given: bool = False
     schema: Schema | None = None
     scaled: dict[str, InputCoding] = field(default_factory=dict)
+    default_normalize: Normalize | None = None
 
     def facts(self) -> Facts:
         inputs = self._unscaled_inputs()
@@ -68,13 +69,18 @@ class Assembly:
         if self.as_given and coding.dtype == "float32":
             return replace(coding, pixels=coding.pixels and None)
         coding.check_kind(name, train.inputs[name].dtype, train.origin)
+        normalize = normalize or self.default_normalize
         return fit_scaling(
             coding, oriented(train.inputs[name], coding.shape, name, train.origin), train.rows, normalize
         )
 
     def _inherited_input(self, name: str, coding: InputCoding) -> InputCoding | None:
         """The earlier model's coding of this input, if it was for the same kind of values."""
-        if not self.inherited or self.inherited.schema != self.schema or (self.as_given and not coding.pixels):
+        if (
+            not self.inherited
+            or bool(self.inherited.schema) != bool(self.schema)
+            or (self.as_given and not coding.pixels)
+        ):
             return None
         inputs = self.inherited.inputs
         earlier = inputs.get(name) or (next(iter(inputs.values())) if len(inputs) == 1 else None)

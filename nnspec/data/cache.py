@@ -13,6 +13,7 @@ import numpy as np
 
 from nnspec.data.fields import Field, mapped
 from nnspec.errors import NnspecError
+from nnspec.user_cache import cache_folder
 
 VERSION = 1  # raise it whenever the same files would be decoded differently
 
@@ -36,10 +37,9 @@ def decoded(decode: Decoder, files: Iterable[Path | str], how: object, keep: boo
 
 
 def _kept(decode: Decoder, name: str, stamp: str) -> tuple[Field, dict[str, Any]]:
-    import platformdirs
     from filelock import FileLock
 
-    folder = Path(os.environ.get("NNSPEC_CACHE_DIR") or platformdirs.user_cache_dir("nnspec")) / "data"
+    folder = cache_folder("data")
     folder.parent.mkdir(0o700, parents=True, exist_ok=True)
     folder.mkdir(0o700, exist_ok=True)
     values, record = folder / f"{name}.bin", folder / f"{name}.json"

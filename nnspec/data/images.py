@@ -5,6 +5,7 @@ import math
 import os
 from collections.abc import Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor
+from itertools import repeat
 from pathlib import Path
 from typing import IO, Any
 
@@ -23,6 +24,7 @@ from nnspec.errors import NnspecError
 SUFFIXES = (".png", ".jpg", ".jpeg", ".jfif", ".bmp", ".gif", ".tif", ".tiff", ".webp", ".avif", ".pgm", ".ppm", ".pbm")
 _PART_NAMES = {"train": "train", "training": "train", "test": "test", "testing": "test"}
 _PART_NAMES |= dict.fromkeys(("val", "valid", "validation"), "validation")
+_FILES_AT_ONCE = 64
 _WORTH_KEEPING = 2**20  # bytes of pixels
 _WORTH_THREADS = 2**14  # bytes in a file; smaller ones keep Python busier than the decoder
 
@@ -116,14 +118,14 @@ class ImageFolder:
         self, folder: Path, files: tuple[str, ...], read: Callable[[str, Shape], np.ndarray], row: Shape, dtype: str
     ) -> Field:
         def decode(stream: IO[bytes]) -> dict[str, Any]:
-            threads = os.cpu_count() or 1 if Path(files[0]).stat().st_size > _WORTH_THREADS else 1
-            with progress_bar(f"Reading {folder}", len(files), self._progress) as advance:
-                with ThreadPoolExecutor(threads) as pool:
-                    for start in range(0, len(files), 64):
-                        some = files[start : start + 64]
-                        for pixels in (pool.map if threads > 1 else map)(read, some, [row] * len(some)):
-                            stream.write(pixels.tobytes())
-                        advance(start)
+            threads = (os.cpu_count() or 1) if Path(files[0]).stat().st_size > _WORTH_THREADS else 1
+            bar = progress_bar(f"Reading {folder}", len(files), self._progress)
+            with bar as advance, ThreadPoolExecutor(threads) as pool:
+                each = pool.map if threads > 1 else map
+                for start in range(0, len(files), _FILES_AT_ONCE):
+                    for pixels in each(read, files[start : start + _FILES_AT_ONCE], repeat(row)):
+                        stream.write(pixels.tobytes())
+                    advance(start)
             return {"shape": (len(files), *row), "dtype": dtype}
 
         @functools.cache

@@ -5,6 +5,7 @@ from pathlib import Path
 
 from nnspec.data import images
 from nnspec.data.arrays import IDX_NAME
+from nnspec.data.downloads import DOWNLOADS
 from nnspec.data.files import entries, suffix
 from nnspec.data.parts import Kind
 from nnspec.data.settings import DataSettings
@@ -25,7 +26,8 @@ _OWN_KEYS = {
 
 def kind_of_path(path: Path) -> Kind:
     if not path.exists():
-        raise NnspecError(f"{path} does not exist")
+        public = next((name for name in path.parts if name in DOWNLOADS), None)
+        raise NnspecError(f"{path} does not exist", public and f"`nnspec fetch {public}` downloads it")
     if path.is_dir():
         names = [entry.name for entry in entries(path)]
         return "arrays" if any(name.lower().endswith(".npy") or IDX_NAME.search(name) for name in names) else "images"

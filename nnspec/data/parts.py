@@ -1,7 +1,7 @@
 """What every reader hands over: samples as the files hold them, before any scaling."""
 
 from collections.abc import Callable, Iterable, Sequence
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 from typing import Literal
 
 import numpy as np
@@ -53,10 +53,9 @@ class Report:
     columns: list[tuple[str, str]] = field(default_factory=list)
 
 
-def hold_out(part: Part, fraction: float, seed: int, strata: Field | None) -> dict[str, Part]:
+def hold_out(count: int, fraction: float, seed: int, strata: Field | None) -> dict[str, np.ndarray]:
     """Splits at random. Each stratum gives its share, and keeps at least one row for training."""
-    count = len(part.rows)
-    groups = np.zeros(count, int) if strata is None else whole(strata).ravel()[part.rows]
+    groups = np.zeros(count, int) if strata is None else whole(strata).ravel()
     _, groups, sizes = np.unique(groups, return_inverse=True, return_counts=True)
     quotas = np.floor(sizes * fraction).astype(int)
     remainders = np.where(quotas + 1 < sizes, sizes * fraction - quotas, -1)
@@ -68,9 +67,7 @@ def hold_out(part: Part, fraction: float, seed: int, strata: Field | None) -> di
     rank = np.arange(count) - np.repeat(np.cumsum(sizes) - sizes, sizes)
     held = np.zeros(count, bool)
     held[order] = rank < np.repeat(quotas, sizes)
-    if not held.any():
-        return {"train": part}
-    return {"train": replace(part, rows=part.rows[~held]), "validation": replace(part, rows=part.rows[held])}
+    return {name: np.flatnonzero(rows) for name, rows in (("train", ~held), ("validation", held)) if rows.any()}
 
 
 def only(items: Sequence, what: str, source: str) -> str:

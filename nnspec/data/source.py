@@ -16,7 +16,8 @@ from nnspec.data.kinds import NOUNS, kind_of, kind_of_path
 from nnspec.data.parts import Kind, Part, Report, hold_out
 from nnspec.data.preprocessing import Preprocessing
 from nnspec.data.settings import DataSettings
-from nnspec.data.tables.training import TableSource
+from nnspec.data.tables.columns import Columns
+from nnspec.data.tables.training import TableFit, read_columns
 from nnspec.data.target_coding import strata
 from nnspec.data.text import Corpus
 from nnspec.data.wants import Facts, Wants
@@ -61,14 +62,14 @@ class DataSource:
         return Corpus(self.settings)
 
     @functools.cached_property
-    def _tables(self) -> TableSource:
-        return TableSource(self.settings, self._progress)
+    def _columns(self) -> Columns:
+        return read_columns(self.settings, self._progress)
 
     def _assembly(self, wants: Wants, seed: int, inherited: Preprocessing | None) -> Assembly:
         settings = self.settings
         stored = replace(wants, targets=wants.targets[1:]) if settings.target_is_input else wants
         if self.kind in ("table", "series"):
-            return self._tables.assembly(wants, stored, seed, inherited)
+            return TableFit(self._columns, settings, wants, stored, inherited).assembly(seed, self._progress)
 
         parts, report = self._parts(settings.path, stored), Report()
         if "train" not in parts:
@@ -86,7 +87,8 @@ class DataSource:
             parts.pop("validation", None)
         elif "validation" not in parts:
             groups = (strata(want, train.targets[want.name]) for want in stored.targets if want.name in train.targets)
-            parts |= hold_out(train, settings.validation_fraction, seed, next(groups, None))
+            cuts = hold_out(len(train.rows), settings.validation_fraction, seed, next(groups, None))
+            parts |= {name: replace(train, rows=rows) for name, rows in cuts.items()}
         report.warnings += self._warnings
         return Assembly(self.kind, parts, settings, wants, inherited, report, self._as_given)
 

@@ -1,1 +1,140 @@
-part_from_file = part_from_values = None
+"""Another table for a schema that is already fitted: to validate, test, evaluate or predict."""
+
+from collections.abc import Mapping
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from nnspec.data.arrays import as_array, raw_target
+from nnspec.data.parts import Origin, Part, counted, listed
+from nnspec.data.preprocessing import Preprocessing
+from nnspec.data.tables.columns import Columns
+from nnspec.data.tables.reading import read_table
+from nnspec.data.tables.sampling import Sampler, Timeline, read_target, rows_with_targets, window_starts
+from nnspec.data.tables.schema import Schema
+from nnspec.data.tables.table import Table, table_of_values
+from nnspec.data.wants import Wants
+from nnspec.errors import NnspecError
+
+TargetColumns = Mapping[str, tuple[tuple[str, ...], bool]]  # for each output: its columns, and if they hold class names
+_CORRECT_IT = "correct the cell, or empty it if the value is not known"
+
+
+def part_of_table(schema: Schema, table: Table, wants: Wants, targets: TargetColumns, warnings: list[str]) -> Part:
+    """Reads the targets that `wants` names. With none, every row is a sample, and a series goes past its end."""
+    warnings += table.notes
+    columns = Columns(_with_names(table, schema, targets), schema.format)
+    sampler = Sampler(schema, columns, wants, _CORRECT_IT)
+    rows = np.arange(table.count)
+    warnings += sampler.surprises(rows)
+    raw = {}
+    for want in wants.targets:
+        names, as_words = targets[want.name]
+        raw[want.name] = read_target([columns.named(name, "it is the target") for name in names], as_words, warnings)
+    if not schema.window:
+        return sampler.rows(rows_with_targets(rows, raw, table.source, warnings), raw)
+
+    time = columns.find(schema.time) if schema.time else None
+    if schema.time and not time and table.separator:
+        warnings.append(f"{table.source} has no column {schema.time!r}, so its rows are taken in the order given")
+    timeline = Timeline.of(columns, time, warnings)
+    if raw:
+        starts = window_starts(schema, timeline, range(table.count), raw, table.source, warnings)
+    elif table.count < schema.window:
+        raise NnspecError(f"{table.source} has {counted(table.count, 'row')}, but the model reads {schema.window}")
+    else:
+        starts = np.arange(table.count - schema.window + 1)
+    return sampler.windows(timeline, starts, raw)
+
+
+def _with_names(table: Table, schema: Schema, targets: TargetColumns) -> Table:
+    """Without a header, the columns are the training file's; or those less the target; or just the inputs."""
+    if table.has_header and schema.has_header:
+        return table
+    if table.separator and schema.has_header:
+        help = f"add a first row that names the columns: {listed(feature.column for feature in schema.features)}"
+        raise NnspecError(f"{table.source} has no header, so its columns cannot be matched by name", help)
+    if table.has_header and not table.separator and table.source == "the values":
+        return table
+    answers = {name for names, _ in targets.values() for name in names}
+    used = {feature.column for feature in schema.features}
+    inputs = tuple(name for name in schema.columns if name in used)
+    for names in inputs, tuple(name for name in schema.columns if name not in answers), schema.columns:
+        if len(names) == len(table.names):
+            return replace(table, names=names)
+    message = f"{table.source} has {counted(len(table.names), 'column')}, but the model takes {len(inputs)}"
+    raise NnspecError(message, f"they are {listed(inputs, 30)}")
+
+
+def _target_columns(preprocessing: Preprocessing) -> TargetColumns:
+    return {name: (coding.columns, coding.classes is not None) for name, coding in preprocessing.targets.items()}
+
+
+def part_from_file(preprocessing: Preprocessing, path: Path, wants: Wants, progress: bool, warnings: list[str]) -> Part:
+    schema = preprocessing.schema
+    assert schema
+    table = read_table(path, schema.format, schema.columns if schema.has_header else (), progress)
+    return part_of_table(schema, table, wants, _target_columns(preprocessing), warnings)
+
+
+def part_from_values(preprocessing: Preprocessing, values: Any, y: Any, wants: Wants, warnings: list[str]) -> Part:
+    """Rows as lists or mappings, columns in a mapping or a data frame, or a batch of a series' windows."""
+    assert preprocessing.schema
+    schema = replace(preprocessing.schema, format=replace(preprocessing.schema.format, decimal="."))
+    names, cells = _cells(values)
+    shape = wants.inputs[0].shape or ()
+    if schema.window and cells.ndim == 1:
+        cells = cells[:, None]
+    if schema.window and cells.ndim == 2 and cells.shape[1] == schema.window and len(schema.features) == 1:
+        cells = cells[..., None]
+    if not schema.window:
+        one_sample = cells.shape == shape or (cells.ndim < 2 and len(schema.features) > 1)
+        cells = cells.reshape(1 if one_sample or not cells.ndim else len(cells), -1)
+
+    rows = cells.reshape(-1, cells.shape[-1])
+    table = table_of_values(names or [""] * rows.shape[1], rows, has_header=bool(names))
+    own = wants if y is None else replace(wants, targets=())
+    if cells.ndim == 3:
+        flat = replace(wants, inputs=tuple(replace(want, shape=None) for want in wants.inputs), targets=())
+        part = part_of_table(replace(schema, window=None), table, flat, _target_columns(preprocessing), warnings)
+        stacked = {name: _stacked(field[part.rows], len(cells)) for name, field in part.inputs.items()}
+        part = Part(Origin(table.source), stacked, {}, np.arange(len(cells)))
+    else:
+        part = part_of_table(schema, table, own, _target_columns(preprocessing), warnings)
+    return part if len(part.targets) == len(wants.targets) else _with_answers(part, y, wants)
+
+
+def _stacked(rows: np.ndarray, count: int) -> np.ndarray:
+    return rows.reshape(count, -1, rows.shape[-1])
+
+
+def _cells(values: Any) -> tuple[list[str], np.ndarray]:
+    if hasattr(values, "columns"):
+        values = {name: list(values[name]) for name in values.columns}
+    if isinstance(values, Mapping):
+        columns = [list(column) if np.ndim(column) else [column] for column in values.values()]
+        names, rows = list(values), list(zip(*columns))
+        if len(set(map(len, columns))) > 1:
+            raise NnspecError("the columns of the values differ in length")
+    elif isinstance(values, list) and values and all(isinstance(row, Mapping) for row in values):
+        names = list({name: None for row in values for name in row})
+        rows = [tuple(row.get(name) for name in names) for row in values]
+    else:
+        names, rows = [], values
+    cells = np.asarray(as_array(rows, "the values"))
+    if not cells.size:
+        raise NnspecError("the values hold no samples")
+    return list(map(str, names)), cells
+
+
+def _with_answers(part: Part, y: Any, wants: Wants) -> Part:
+    targets = {}
+    for want in wants.targets:
+        given = y.get(want.name) if isinstance(y, Mapping) else y
+        array = as_array([] if given is None else given, "y")
+        if array.shape[:1] != part.rows.shape:
+            raise NnspecError(f"there are {counted(len(part.rows), 'sample')}, but y has shape {list(array.shape)}")
+        targets[want.name] = raw_target(array, "y")
+    return replace(part, targets=targets)

@@ -1,0 +1,92 @@
+"""`nnspec init`."""
+
+import logging
+import os
+import shlex
+from enum import StrEnum
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from nnspec.cli.output import say
+from nnspec.data.examples import copy_example, examples
+from nnspec.data.settings import ColumnName, DataSettings
+from nnspec.errors import NnspecError
+
+DEFAULT_EXAMPLE = "lenet"
+
+
+class Task(StrEnum):
+    classify = "classify"
+    regress = "regress"
+
+
+def init(
+    example: Annotated[
+        str | None, typer.Argument(metavar="[EXAMPLE]", help="A shipped example.", show_default=DEFAULT_EXAMPLE)
+    ] = None,
+    data: Annotated[Path | None, typer.Option(metavar="PATH", help="Your table, images, arrays or text.")] = None,
+    target: Annotated[
+        list[str] | None, typer.Option(metavar="COLUMN", help="A column to predict: its name, or its number from 1.")
+    ] = None,
+    drop: Annotated[list[str] | None, typer.Option(metavar="COLUMN", help="A column to leave out.")] = None,
+    window: Annotated[int | None, typer.Option(min=1, help="Forecast from this many earlier rows.")] = None,
+    task: Annotated[Task | None, typer.Option(help="Whether whole-number targets are classes or amounts.")] = None,
+    encoding: Annotated[str | None, typer.Option(metavar="NAME", help="Of a file that is not UTF-8.")] = None,
+    output: Annotated[
+        Path | None, typer.Option("--output", "-o", metavar="FILE", help="The spec to write.", show_default="NAME.nn")
+    ] = None,
+) -> None:
+    """Write a starting spec: a shipped example with its data, or one fitted to your data."""
+    if data and example:
+        raise typer.BadParameter(
+            f"give an example or --data; to run one on your data: nnspec train {example}.nn --data"
+        )
+    if data:
+        settings = DataSettings(data, target=_columns(target), drop=_columns(drop), window=window, encoding=encoding)
+        spec = _write_starter(settings, task, output)
+    elif target or drop or window or task or encoding:
+        raise typer.BadParameter("these options describe your data, so they need --data")
+    else:
+        spec = _write_example(example, output)
+    print(spec)
+    say(f"Next: nnspec train {shlex.quote(str(spec))}")
+
+
+def _columns(names: list[str] | None) -> tuple[ColumnName, ...]:
+    return tuple(int(name) if name.isdecimal() else name for name in names or [])
+
+
+def _write_example(name: str | None, output: Path | None) -> Path:
+    shipped = examples()
+    spec = shipped.get((name or DEFAULT_EXAMPLE).removesuffix(".nn"))
+    if not spec:
+        raise typer.BadParameter(f"{name!r} is not one of {', '.join(shipped)}", param_hint="EXAMPLE")
+    copy_example(spec, output or Path(spec.name))
+    if not name:
+        say(f"The examples are {', '.join(shipped)}. For your own data, pass --data.")
+    return output or Path(spec.name)
+
+
+def _write_starter(settings: DataSettings, task: Task | None, output: Path | None) -> Path:
+    from nnspec.data.starter import starter_spec, survey
+
+    assert settings.path
+    name = settings.path.resolve().name.split(".")[0] or "model"
+    spec = output or Path(f"{name}.nn")
+    if spec.exists():
+        raise NnspecError(f"{spec} already exists", "move it, or name another file with -o")
+    dataset = survey(settings, task and ("classes" if task is Task.classify else "numbers"), progress=True)
+    for column, how in dataset.columns:
+        say(f"  {column:{max(len(other) for other, _ in dataset.columns)}}  {how}")
+    for warning in dataset.warnings:
+        logging.getLogger(__name__).warning(warning)
+
+    path = settings.path if settings.path.is_absolute() else os.path.relpath(settings.path, spec.parent.resolve())
+    columns = next(iter(dataset.preprocessing.targets.values())).columns if dataset.preprocessing.schema else ()
+    keys = {"path": Path(path).as_posix(), "target": settings.target or columns or None, "drop": settings.drop or None}
+    text = starter_spec(dataset, name, keys | {"window": settings.window, "encoding": settings.encoding})
+    spec.parent.mkdir(parents=True, exist_ok=True)
+    spec.write_text(text, "utf-8")
+    return spec

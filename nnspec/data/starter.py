@@ -1,0 +1,109 @@
+"""A first spec for a user's data: a network of the usual kind, and settings that suit the data's size."""
+
+import math
+import re
+from dataclasses import dataclass, replace
+
+from nnspec.data.dataset import Dataset
+from nnspec.data.fields import feature_axis
+from nnspec.data.settings import DataSettings
+from nnspec.data.source import DataSource
+from nnspec.data.target_coding import TargetCoding
+from nnspec.data.wants import TargetKind, TargetWant, Wants
+from nnspec.errors import NnspecError
+
+_SMALLEST_SIDE = 4  # at which a convolutional network stops halving its image
+
+
+@dataclass(frozen=True)
+class Recipe:
+    """`steps` is about how many updates the run should make, within `epochs`."""
+
+    body: list[str]
+    optimizer: str
+    steps: int
+    epochs: tuple[int, int]
+    batch: int = 32
+    clip: bool = False
+
+
+def survey(settings: DataSettings, kind: TargetKind | None, progress: bool) -> Dataset:
+    """Reads the data as training will, so that its faults show now."""
+    source = DataSource(settings, progress)
+    dataset = source.prepare(Wants(targets=(TargetWant(kind=kind),)), seed=0)
+    if not dataset.preprocessing.targets:
+        return source.prepare(Wants(targets=(TargetWant(kind="classes"),)), seed=0)  # which says what is missing
+    target = _target(dataset)
+    if not kind and source.kind in ("table", "series") and target.classes and target.labels.dtype.kind == "i":
+        too_few_of_each = len(dataset.train) < 3 * len(target.classes) and len(target.classes) > 2
+        if too_few_of_each or (source.kind == "series" and len(target.classes) > 2):
+            return source.prepare(Wants(targets=(TargetWant(kind="numbers"),)), seed=0)
+    return dataset
+
+
+def _target(dataset: Dataset) -> TargetCoding:
+    return next(iter(dataset.preprocessing.targets.values()))
+
+
+def starter_spec(dataset: Dataset, name: str, keys: dict[str, object]) -> str:
+    """`keys` are those of the data block."""
+    recipe = _recipe(dataset)
+    fewest, most = recipe.epochs
+    epochs = min(most, max(fewest, round(recipe.steps / math.ceil(len(dataset.train) / recipe.batch))))
+    training = [f"optimizer = {recipe.optimizer}", "schedule = cosine", f"batch = {recipe.batch}", f"epochs = {epochs}"]
+    data = [f"{key} = {_written(value)}" for key, value in keys.items() if value is not None]
+    net = "".join(word.capitalize() for word in re.findall("[A-Za-z0-9]+", name))
+    blocks = {
+        f"net {net if net[:1].isalpha() else 'Net' + net}": recipe.body,
+        "data": data,
+        "train": training + ["clip = 1"] * recipe.clip,
+    }
+    return "\n".join(f"{head} {{\n" + "".join(f"  {line}\n" for line in body) + "}\n" for head, body in blocks.items())
+
+
+def _written(value: object) -> str:
+    if isinstance(value, tuple):
+        return _written(value[0]) if len(value) == 1 else f"[{', '.join(map(_written, value))}]"
+    if isinstance(value, str):
+        return '"' + value.replace("\\", "\\\\").replace('"', '\\"').replace("\n", "\\n") + '"'
+    return str(value)
+
+
+def _recipe(dataset: Dataset) -> Recipe:
+    preprocessing, target = dataset.preprocessing, _target(dataset)
+    shape = next(iter(preprocessing.inputs.values())).shape
+    if preprocessing.kind == "text":
+        body = [f"input text: {list(shape)} of classes", "embedding(64)", "lstm(256)", "dense(classes) -> softmax"]
+        return Recipe(body, "adam(lr=0.005)", 4000, (2, 30), clip=True)
+
+    answers = target.row if target.kind == "classes" else target.shape[:-1]  # the axes that have an answer each
+    last = "dense(classes) -> softmax" if target.classes else f"dense({target.shape[feature_axis(target.shape)]})"
+    if len(shape) == 1 and not answers:
+        return _for_vectors(len(dataset.train), last)
+    if len(shape) == 2 and answers in ((), shape[:1]):
+        body = ["input sequence", "gru(32)" if answers else "gru(32, keep=last)", last]
+        return Recipe(body, "adam(lr=0.01)", 2000, (10, 100), clip=True)
+    if len(shape) == 3 and not answers:
+        return _for_images(shape, last)
+    if len(shape) == 3 and target.classes and answers == shape[1:]:
+        body = [f"input image: {list(shape)}", "for gap in [1, 2, 4, 8, 1] {"]
+        body += ["  conv(32, 3, pad=gap, dilation=gap, bias=false) -> batchnorm -> relu", "}"]
+        return Recipe([*body, "conv(classes, 1) -> softmax"], "adam(lr=0.005)", 1000, (10, 40), batch=8)
+    message = f"there is no starting spec for samples of {list(shape)} with targets of {list(target.row)}"
+    raise NnspecError(message, "start from an example instead")
+
+
+def _for_vectors(samples: int, last: str) -> Recipe:
+    width = 64 if samples < 1000 else 128
+    recipe = Recipe(
+        ["input row", *[f"dense({width}) -> relu -> dropout(0.1)"] * 2, last], "adamw(lr=0.003)", 5000, (10, 100)
+    )
+    return replace(recipe, batch=256) if samples > 50_000 else recipe
+
+
+def _for_images(shape: tuple[int, ...], last: str) -> Recipe:
+    halvings = min(5, max(0, round(math.log2(min(shape[1:]) / _SMALLEST_SIDE))))
+    widths = [32, 64, 128] if halvings <= 3 else [16, 32, 64, 128, 128]
+    body = [f"input image: {list(shape)}", f"for width in {widths[: max(1, halvings)]} {{"]
+    body += ["  conv(width, 3, pad=1, bias=false) -> batchnorm -> relu" + " -> pool(max, 2)" * bool(halvings), "}"]
+    return Recipe([*body, "flatten -> dropout(0.3)", last], "adamw(lr=0.002)", 3000, (10, 30))

@@ -1,0 +1,233 @@
+"""What a column holds: numbers, dates or words. Each distinct text is looked at once, however often it occurs."""
+
+import re
+from collections import Counter
+from collections.abc import Sequence
+from functools import cached_property
+from typing import Literal
+
+import numpy as np
+
+from nnspec.data.parts import listed
+from nnspec.data.settings import ColumnName
+from nnspec.data.spelling import Spellings, letters_and_digits, loose
+from nnspec.data.tables.dates import is_date, read_date
+from nnspec.data.tables.numbers import Number, is_missing, read_number, settle
+from nnspec.data.tables.schema import Format
+from nnspec.data.tables.table import Table
+from nnspec.data.target_coding import number_name
+from nnspec.errors import NnspecError
+
+MOSTLY = 0.9
+RARE_SPELLING = 0.2  # of the usual spelling's count
+_ID_NAME = re.compile(r"(?i:(.*[ _.-])?(id|uuid)|index|unnamed: 0|row( ?n\w*)?|#)|.*[a-z](Id|ID)")
+_TIME_NAMES = {"date", "datetime", "timestamp", "time", "year"}
+
+
+class Column:
+    def __init__(self, table: Table, position: int, format: Format) -> None:
+        self.table, self.position, self.format = table, position, format
+        self.name = table.names[position]
+        self.is_plain = table.texts[position] is None
+
+    @cached_property
+    def _distinct_numbers(self) -> np.ndarray:
+        return np.unique(self.table.column(self.position))
+
+    @cached_property
+    def texts(self) -> Sequence[str]:
+        """The text of each code."""
+        texts = self.table.texts[self.position]
+        return list(map(number_name, self._distinct_numbers.tolist())) if texts is None else texts
+
+    def codes(self, cells: np.ndarray | None = None) -> np.ndarray:
+        """Of some rows of the table's matrix, or of all."""
+        values = self.table.column(self.position) if cells is None else cells[:, self.position]
+        return np.searchsorted(self._distinct_numbers, values) if self.is_plain else values.astype(np.intp)
+
+    @cached_property
+    def counts(self) -> np.ndarray:
+        """How often each code occurs; 0 for those that mean a missing value."""
+        return np.bincount(self.codes(), minlength=len(self.texts)) * ~self.missing
+
+    @cached_property
+    def missing(self) -> np.ndarray:
+        return np.fromiter(map(is_missing, self.texts), bool, len(self.texts))
+
+    def cell(self, among: np.ndarray) -> str:
+        """Locates and quotes the first cell whose code is marked in `among`."""
+        codes = self.codes()
+        row = int(among[codes].argmax())
+        return f"{self.table.source}, {self.table.place(row)}, column {self.name!r}: {self.texts[codes[row]]!r}"
+
+    def labels(self, rows: np.ndarray) -> list[str]:
+        return ["" if self.missing[code] else self.texts[code] for code in self.codes()[rows].tolist()]
+
+    @cached_property
+    def kind(self) -> Literal["number", "date", "text", "empty"]:
+        if self.is_plain:
+            first = self.table.cells[np.arange(min(self.table.count, 4))][:, self.position]
+            return "empty" if np.isnan(first).all() and np.isnan(self.table.column(self.position)).all() else "number"
+        if not self.counts.any():
+            return "empty"
+        if round(self.share_of_numbers, 9) >= MOSTLY:
+            return "number"
+        commonest = np.argsort(-self.counts, kind="stable")[:200]
+        dates = sum(self.counts[code] for code in commonest if is_date(self.texts[code]))
+        return "date" if dates >= MOSTLY * self.counts[commonest].sum() else "text"
+
+    @cached_property
+    def _readings(self) -> dict[str, list[Number | None]]:
+        """Each text as a number, under the decimal mark that reads more of them; under both if neither does."""
+        marked = any("," in text or "." in text for text in self.texts)
+        marks = self.format.decimal or (".," if marked else ".")
+        readings = {mark: [read_number(text, mark) for text in self.texts] for mark in marks}
+        read = {mark: self.counts[[number is not None for number in readings[mark]]].sum() for mark in marks}
+        return {mark: readings[mark] for mark in marks if read[mark] == max(read.values())}
+
+    @cached_property
+    def unit(self) -> str:
+        """What most of the numbers have beside them, such as kg or $."""
+        units = Counter[str]()
+        for number, count in () if self.is_plain else zip(next(iter(self._readings.values())), self.counts.tolist()):
+            if number:
+                units[number.unit] += count
+        return units.most_common(1)[0][0] if units else ""
+
+    def _values(self, numbers: list[Number | None], unit: str) -> np.ndarray:
+        return np.array([number.value if number and number.unit in ("", unit) else np.nan for number in numbers])
+
+    @cached_property
+    def not_numbers(self) -> np.ndarray:
+        return np.isnan(self._values(next(iter(self._readings.values())), self.unit)) & (self.counts > 0)
+
+    @property
+    def share_of_numbers(self) -> float:
+        return float(1 - self.counts[self.not_numbers].sum() / max(1, self.counts.sum()))
+
+    def number_of_code(self, unit: str, help: str | None = None) -> np.ndarray:
+        """NaN where missing. Any other cell that is no number, or that could be two, is an error."""
+        readings = {mark: self._values(numbers, unit) for mark, numbers in self._readings.items()}
+        values = next(iter(readings.values()))
+        if len(readings) == 2:
+            either = (np.nan_to_num(readings["."]) != np.nan_to_num(readings[","])) & (self.counts > 0)
+            sign = "," if any("," in self.texts[code] for code in np.flatnonzero(either)) else "."
+            mark = settle(sign, set(self.table.marks), self.table.separator) if either.any() else "."
+            if not mark:
+                message = f"{self.cell(either)} has either a decimal mark or a thousands mark"
+                raise NnspecError(message, 'add  decimal = "."  or  decimal = ","  to data, or remove thousands marks')
+            values = readings[mark]
+        if (strays := np.isnan(values) & (self.counts > 0)).any():
+            help = help or f'correct or empty the cell; or add "{self.name}" to `drop` or `categorical` in data'
+            raise NnspecError(f"{self.cell(strays)} is not a number, in a column of numbers", help)
+        return values
+
+    def numbers(self, help: str | None = None) -> np.ndarray:
+        return self.table.column(self.position) if self.is_plain else self.number_of_code(self.unit, help)[self.codes()]
+
+    def times(self) -> tuple[np.ndarray, bool]:
+        """Each row's date, or its number; and whether that is certain. Only their order has to be."""
+        codes = self.codes()
+        if self.missing[codes].any():
+            raise NnspecError(f"{self.cell(self.missing)} is missing, so this row has no place in the series")
+        if self.kind != "date":
+            return self.numbers(), True
+        orders = [self.format.dates == "day_first"] if self.format.dates else [True, False]
+        if all(text[:4].isdigit() for text in self.texts):
+            orders = orders[:1]
+        readings = [np.array([read_date(text, order) for text in self.texts], float) for order in orders]
+        failures = [np.isnan(reading) & (self.counts > 0) for reading in readings]
+        whole = [reading for reading, failed in zip(readings, failures) if not failed.any()]
+        if not whole:
+            raise NnspecError(f"{self.cell(min(failures, key=np.count_nonzero))} is not a date, in a column of dates")
+        first, last = whole[0][codes], whole[-1][codes]
+        if not np.array_equal(first.argsort(kind="stable"), last.argsort(kind="stable")):
+            message = f"{self.cell(whole[0] != whole[-1])} may have the day or the month first"
+            help = "add  dates = day_first  or  dates = month_first  to data, or write dates as 2024-01-31"
+            raise NnspecError(f"{message}, and the order of the rows depends on it", help)
+        return first, np.array_equal(first, last)
+
+    def words(self, warnings: list[str]) -> list[str | None]:
+        """Each code's category, or None. A rare spelling, such as MALE among male, counts as the usual one."""
+        words: list[str | None] = [text if count else None for text, count in zip(self.texts, self.counts)]
+        if not self.is_plain and self.share_of_numbers == 1 and not self.unit:
+            words = [word and re.sub(r"(?<=\d)[.,]0{1,2}$", "", word) for word in words]
+        totals = Counter[str]()
+        for word, count in zip(words, self.counts.tolist()):
+            totals[word or ""] += count
+        usual: dict[str, str] = {}
+        corrected = {}
+        for word, count in totals.most_common():
+            other = usual.setdefault(loose(word), word)
+            if other != word and len(word) > 2:
+                where = f"{self.table.source}, column {self.name!r}"
+                if count == 1 or count <= RARE_SPELLING * totals[other]:
+                    corrected[word] = other
+                    warnings.append(f"{where}: read {word!r} as {other!r}")
+                else:
+                    warnings.append(f"{where}: {word!r} and {other!r} are both common, so they are kept apart")
+        return [word and corrected.get(word, word) for word in words]
+
+    @property
+    def is_named_id(self) -> bool:
+        return bool(_ID_NAME.fullmatch(self.name)) or (self.table.has_header and self.name == "column 1")
+
+    @cached_property
+    def _whole_numbers(self) -> np.ndarray | None:
+        if self.kind != "number":
+            return None
+        try:
+            values = self.numbers()
+        except NnspecError:
+            return None  # raised again if the column is used
+        return values if np.array_equal(values, np.floor(values)) else None
+
+    @property
+    def counts_rows(self) -> bool:
+        """Whether it numbers the rows without a gap, in any order."""
+        values = self._whole_numbers
+        return values is not None and bool(np.ptp(values) + 1 == len(values) == len(np.unique(values)))
+
+    @cached_property
+    def is_id(self) -> bool:
+        """Row numbers; or over half distinct, and either text or named like an id."""
+        if self.is_named_id and self.is_plain:
+            return 2 * len(self._distinct_numbers) > self.table.count and self._whole_numbers is not None
+        if self.kind == "text" or (self.is_named_id and self.kind == "number"):
+            return 2 * len({text for text, count in zip(self.texts, self.counts) if count}) > self.counts.sum()
+        first = self.table.cells[np.arange(min(self.table.count, 24))][:, self.position]
+        if self.table.count < 10 or 2 * len(set(first.tolist())) <= len(first) or np.any(first != np.floor(first)):
+            return False
+        values = self._whole_numbers
+        if values is None:
+            return False
+        counts_up = np.mean(np.diff(values) == 1) >= MOSTLY and 3 * len(np.unique(values)) > len(values)
+        return counts_up or self.counts_rows
+
+    @property
+    def is_time(self) -> bool:
+        """Dates; or numbers, all distinct, in a column named for time."""
+        if self.kind == "number" and letters_and_digits(self.name) in _TIME_NAMES:
+            return len(np.unique(self.table.column(self.position))) == self.table.count
+        return self.kind == "date"
+
+
+class Columns(list[Column]):
+    def __init__(self, table: Table, format: Format) -> None:
+        super().__init__(Column(table, position, format) for position in range(len(table.names)))
+        self.table, self.format = table, format
+        self._spellings = [Spellings(table.names), Spellings(table.names, letters_and_digits)]
+
+    def find(self, name: str) -> Column | None:
+        return next((self[at] for spellings in self._spellings if (at := spellings.find(name)) >= 0), None)
+
+    def named(self, name: ColumnName, help: str | None = None) -> Column:
+        if isinstance(name, int) and 1 <= name <= len(self):
+            return self[name - 1]
+        if column := self.find(str(name)):
+            return column
+        if self.table.has_header:
+            has = f"its columns are {listed(self.table.names, 30)}"
+        else:
+            has = f"it has no header, so its columns go by number, from 1 to {len(self)}"
+        raise NnspecError(f"{self.table.source} has no column {name!r}", f"{help}; {has}" if help else has)

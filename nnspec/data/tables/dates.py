@@ -1,0 +1,78 @@
+"""Dates and times, as seconds since 1970 in UTC. One without an offset counts as UTC."""
+
+import re
+from datetime import UTC, datetime, timedelta
+
+import numpy as np
+
+_MONTHS = "january february march april may june july august september october november december".split()  # noqa: SIM905
+_EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
+_TIME = (
+    r"(?:[ T,]+(?P<hour>\d\d?)(?P<rest>:\d\d(?::\d\d(?:[.,]\d+)?)?) ?(?P<half>[ap]m)? ?(?P<zone>z|utc|[-+][\d:]+)?)?"
+)
+_FORMS = [
+    re.compile(form + _TIME, re.IGNORECASE)
+    for form in (
+        r"(?P<year>\d{4})(?P<mark>[-/.])(?P<month>\d\d?)(?P=mark)(?P<day>\d\d?)",
+        r"(?P<year>[12]\d{3})(?:[-/](?P<month>\d\d)|[- ]?Q(?P<quarter>[1-4]))",
+        r"(?P<first>\d\d?)(?P<mark>[-/.])(?P<second>\d\d?)(?P=mark)(?P<year>\d{4}|\d\d)",
+        r"(?P<month>\d\d?)/(?P<year>[12]\d{3})",
+        r"(?:(?P<day>\d\d?)[-. ]+)?(?P<name>[a-z]{3,9})[-., ]+(?P<year>\d{4}|(?(day)\d\d|\d{4}))",
+        r"(?P<name>[a-z]{3,9})\.? (?P<day>\d\d?),? (?P<year>\d{4})",
+    )
+]
+
+
+def read_date(cell: str, day_first: bool) -> float | None:
+    try:
+        moment = _moment(cell, day_first)
+    except ValueError:
+        return None
+    return moment.replace(tzinfo=moment.tzinfo or UTC).timestamp() if moment else None
+
+
+def is_date(cell: str) -> bool:
+    return read_date(cell, True) is not None or read_date(cell, False) is not None
+
+
+def _moment(cell: str, day_first: bool) -> datetime | None:
+    if len(cell) in (10, 19) and cell[4] == cell[7] == "-":
+        return datetime.fromisoformat(cell)
+    match = next(filter(None, (form.fullmatch(cell) for form in _FORMS)), None)
+    if not match:
+        return None
+    found = {key: text.lower() for key, text in match.groupdict().items() if text}
+    if "first" in found:
+        found["day"], found["month"] = (found["first"], found["second"])[:: 1 if day_first else -1]
+    if "name" in found:
+        month = [name.startswith(found["name"]) for name in _MONTHS].index(True) + 1
+    else:
+        month = int(found["month"]) if "month" in found else 3 * int(found["quarter"]) - 2
+    year = int(found["year"]) if len(found["year"]) == 4 else datetime.strptime(found["year"], "%y").year
+    hour = int(found.get("hour", 0))
+    if "half" in found:
+        hour = hour % 12 + (12 if found["half"] == "pm" else 0)
+    zone = found.get("zone", "").replace("utc", "z").upper()
+    return datetime.fromisoformat(
+        f"{year:04}-{month:02}-{int(found.get('day', 1)):02}T{hour:02}{found.get('rest', '')}{zone}"
+    )
+
+
+def date_after(recent: np.ndarray, steps: int) -> str | None:
+    """The date that many rows on, if the recent ones are evenly spaced in months or in seconds."""
+    moments = [_EPOCH + timedelta(seconds=seconds) for seconds in recent.tolist()]
+    for shift in timedelta(0), timedelta(days=1):  # the second finds the ends of months
+        shifted = [moment + shift for moment in moments]
+        months = [12 * moment.year + moment.month - 1 for moment in shifted]
+        gaps = set(np.diff(months).tolist())
+        if len({moment.day for moment in shifted}) == len(gaps) == 1 and 0 not in gaps and shifted[-1].day <= 28:
+            year, month = divmod(months[-1] + steps * gaps.pop(), 12)
+            return _written(shifted[-1].replace(year=year, month=month + 1) - shift, moments)
+    gaps = set(np.diff(recent).round(3).tolist())
+    return _written(moments[-1] + timedelta(seconds=steps * gaps.pop()), moments) if len(gaps) == 1 else None
+
+
+def _written(moment: datetime, earlier: list[datetime]) -> str:
+    if any(other.time() != _EPOCH.time() for other in earlier):
+        return moment.replace(tzinfo=None).isoformat(" ")
+    return moment.date().isoformat()

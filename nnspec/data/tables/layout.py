@@ -1,0 +1,197 @@
+"""Where the table is in a text file: its separator, its header and its first row. Judged from the first lines."""
+
+import csv
+import re
+from collections import Counter
+from collections.abc import Collection, Iterable, Iterator
+from dataclasses import dataclass
+from itertools import chain, islice, pairwise
+from typing import Any, NamedTuple
+
+from nnspec.data.parts import counted
+from nnspec.data.spelling import letters_and_digits, tidy
+from nnspec.data.tables.dates import is_date
+from nnspec.data.tables.numbers import is_missing, is_number
+from nnspec.errors import NnspecError
+
+SEPARATORS = ("\t", ";", "|", ",", " ")  # a tie goes to the earlier one
+NO_SEPARATOR = "\x1f"
+_MOST_LINES_ABOVE = 100
+
+
+class Record(NamedTuple):
+    line: int  # its first, counted from 1
+    cells: list[str]
+
+
+@dataclass(frozen=True)
+class Layout:
+    """`names` are empty strings where the file gives none. `skipped` are lines above the table that held something."""
+
+    separator: str
+    names: tuple[str, ...]
+    has_header: bool
+    first_line: int
+    skipped: tuple[int, ...]
+
+
+def cell_reader(lines: Iterable[str], separator: str) -> Any:
+    if separator == " ":
+        lines = (line.strip().replace("\t", " ") + "\n" for line in lines)
+    return csv.reader(lines, delimiter=separator, skipinitialspace=True)
+
+
+def is_remark(cells: list[str], width: int) -> bool:
+    """A blank row; or a comment or a code fence, unless it is as wide as the table."""
+    return not "".join(cells).strip() or (len(cells) != width and cells[0].startswith(("#", "```")))
+
+
+def fits(cells: list[str], width: int) -> bool:
+    return len(cells) >= width and not "".join(cells[width:]).strip()
+
+
+def wrong_width(source: str, record: Record, width: int) -> NnspecError:
+    message = (
+        f"{source}, line {record.line}: this row has {counted(len(record.cells), 'cell')}, but others have {width}"
+    )
+    return NnspecError(message, "a cell that holds the separator needs quotes, and an empty cell needs its separator")
+
+
+def _records(lines: list[str], separator: str) -> Iterator[Record]:
+    reader, line = cell_reader(lines, separator), 1
+    try:
+        for cells in reader:
+            if "".join(cells).strip():
+                yield Record(line, [tidy(cell) for cell in cells])
+            line = reader.line_num + 1
+    except csv.Error:
+        return  # a field without end: the wrong separator, or a fault that reading the rows will name
+
+
+def _usual_width(records: list[Record]) -> int:
+    widths = Counter(len(record.cells) for record in records if not record.cells[0].startswith(("#", "```")))
+    return max(widths, key=lambda width: (widths[width], width), default=len(records[-1].cells))
+
+
+def _find_separator(lines: list[str]) -> str:
+    """The one that gives rows of equal width, and among those, the most numbers."""
+    if hint := re.fullmatch(r'"?sep=(.)"?\s*', lines[0]):
+        return hint[1]
+    filled = [line.strip() for line in lines if line.strip()]
+    if not re.search("[\t;|,]", filled[0]) and not any(map(is_number, filled[0].split())):
+        body = filled[1:]
+        if body and all(is_number(line) or is_missing(line) for line in body):
+            return NO_SEPARATOR  # one column, whose commas are decimal
+    scores = {NO_SEPARATOR: 1.9}
+    for separator in SEPARATORS:
+        records = list(islice(_records(lines, separator), 2 * _MOST_LINES_ABOVE))
+        if records and (width := _usual_width(records)) > 1:
+            full = [record.cells for record in records if fits(record.cells, width)]
+            cells = list(islice(chain.from_iterable(reversed(full)), 500))
+            rows = sum(not is_remark(record.cells, width) for record in records)
+            scores[separator] = 4 * len(full) / rows + sum(map(_is_value, cells)) / len(cells)
+    return max(scores, key=scores.__getitem__)
+
+
+def _is_value(cell: str) -> bool:
+    return is_number(cell) or is_date(cell)
+
+
+class _Body:
+    """The later rows of the sample, which show what data looks like in each column."""
+
+    def __init__(self, rows: list[list[str]]) -> None:
+        self._columns = list(zip(*rows))
+        self.typed = []
+        for position, cells in enumerate(zip(*rows[len(rows) // 2 :][-20:])):
+            present = [cell for cell in cells if not is_missing(cell)]
+            if 2 * sum(map(_is_value, present)) > len(present):
+                self.typed.append(position)
+
+    def words_over_values(self, cells: list[str]) -> list[str]:
+        return [cells[at] for at in self.typed if not is_missing(cells[at]) and not _is_value(cells[at])]
+
+    def is_wordy(self, cells: list[str]) -> bool:
+        values = sum(_is_value(cells[at]) for at in self.typed)
+        words = len(self.words_over_values(cells))
+        return words > values and (words > 1 or not self.repeats(cells))
+
+    def repeats(self, cells: list[str]) -> bool:
+        """Whether most of the row's words come again in their columns, as a category does and a name does not."""
+        words = [at for at in range(len(self._columns)) if at not in self.typed and not is_missing(cells[at])]
+        return 2 * sum(self._columns[at].count(cells[at]) > 1 for at in words) > len(words)
+
+    def is_numbered(self, cells: list[str]) -> bool:
+        """Names such as 0, 1, 2 or 2021, 2022."""
+        numbers = [int(cell) for cell in cells if re.fullmatch(r"\d{1,6}", cell)]
+        if len(numbers) < max(2, len(self.typed) - 2) or any(b != a + 1 for a, b in pairwise(numbers)):
+            return False
+        long_enough = len(numbers) >= {0: 3, 1: 5}.get(numbers[0], 2 if 1800 < numbers[0] < 2200 else len(cells) + 1)
+        return long_enough and not self.repeats(cells)
+
+    def is_units(self, cells: list[str]) -> bool:
+        words = self.words_over_values(cells)
+        like_data = self.repeats(cells) or any(re.search(r" \d|^#", word) for word in words)
+        return len(words) > 1 and self.is_wordy(cells) and not like_data
+
+
+def _find_header(full: list[Record], body: _Body, header: bool | None, known: Collection[str]) -> Record | None:
+    if header is False:
+        return None
+    keys = {letters_and_digits(name) for name in known if not is_number(name)}
+    width = len(full[0].cells)
+    candidates = []
+    for record in full[:_MOST_LINES_ABOVE]:
+        candidates.append(record)
+        if not body.is_wordy(record.cells) and 2 * sum(map(bool, record.cells)) > width:
+            break
+
+    def fitness(record: Record) -> tuple[int, int]:
+        return len(keys & set(map(letters_and_digits, record.cells))), len(set(record.cells) - {""})
+
+    named = [record for record in candidates if fitness(record)[0] or body.is_wordy(record.cells)]
+    if named:
+        return max(named, key=fitness)
+    first = candidates[-1]
+    all_text = not body.typed and not body.repeats(first.cells)
+    return first if header or all_text or body.is_numbered(first.cells) else None
+
+
+def find_layout(lines: list[str], source: str, header: bool | None, known: Collection[str]) -> Layout:
+    """`known` are names that the header is expected to hold."""
+    if not "".join(lines).strip():
+        raise NnspecError(f"{source} is empty")
+    separator = _find_separator(lines)
+    records = [record for record in _records(lines, separator) if not record.cells[0].startswith(("sep=", "```"))]
+    if not records:
+        raise NnspecError(f"{source} holds no rows that can be read")
+    width = _usual_width(records)
+    if separator == " ":
+        records = [Record(line, cells[1:] or cells if cells[0] == "#" else cells) for line, cells in records]
+    full = [Record(line, cells[:width]) for line, cells in records if fits(cells, width)] or records[-1:]
+    body = _Body([record.cells for record in full])
+
+    head = _find_header(full, body, header, known)
+    below = [record for record in records if record.line >= (head.line + 1 if head else full[0].line)]
+    while head and below and fits(below[0].cells, width) and body.is_units(below[0].cells):
+        below.pop(0)
+    if not below:
+        raise NnspecError(f"{source} has a header but no rows")
+    above = [record for record in records if record.line < below[0].line and not (head and record.line == head.line)]
+    above = [record for record in above if not lines[record.line - 1].lstrip('"').startswith("#")]
+
+    names = head.cells if head else [""] * width
+    if not head and above and header is not False and len(above[-1].cells) > max(1, width // 2):
+        head = above.pop()
+        names = _short_header(head, below, width, source)
+    if not head and (data := next((record for record in above if sum(map(is_number, record.cells)) > 1), None)):
+        raise wrong_width(source, data, width)
+    names = [re.sub(r"^# ?(?=\w)", "", names[0]), *names[1:]]
+    return Layout(separator, tuple(names), head is not None, below[0].line, tuple(record.line for record in above))
+
+
+def _short_header(head: Record, below: list[Record], width: int, source: str) -> list[str]:
+    """Some programs end each row with a separator, and R gives no name to its column of row names."""
+    if len(head.cells) != width - 1 or any(map(_is_value, head.cells)):
+        raise wrong_width(source, head, width)
+    return ["", *head.cells] if any(record.cells[-1] for record in below) else [*head.cells, ""]

@@ -1,0 +1,157 @@
+"""From a delimited text file or a Parquet file to a Table."""
+
+import csv
+import os
+from collections.abc import Callable, Collection, Iterator
+from contextlib import contextmanager
+from dataclasses import replace
+from functools import partial
+from itertools import chain, islice
+from pathlib import Path
+from typing import IO, Any
+
+import numpy as np
+
+from nnspec.data.cache import decoded
+from nnspec.data.files import open_text, suffix
+from nnspec.data.parts import listed
+from nnspec.data.progress import progress_bar
+from nnspec.data.spelling import letters_and_digits
+from nnspec.data.tables.layout import Layout, Record, cell_reader, find_layout, fits, is_remark, wrong_width
+from nnspec.data.tables.numbers import decimal_marks, settle
+from nnspec.data.tables.schema import Format
+from nnspec.data.tables.table import Chunk, Table, distinct_names, write_cells
+from nnspec.errors import NnspecError
+
+_WORTH_KEEPING = 2**20  # bytes in the file
+_SAMPLE_CHARACTERS, _SAMPLE_LINES = 2**17, 20  # at least this much of each
+_CHUNK_CELLS, _CHUNK_ROWS = 2**15, 256  # likewise
+_TOTALS = {"total", "totals", "grandtotal", "sum"}
+
+
+def read_table(path: Path, format: Format, known: Collection[str], progress: bool) -> Table:
+    """`known` are names that the header is expected to hold."""
+    table = _read_parquet(path, progress) if suffix(path) == ".parquet" else _read_text(path, format, known, progress)
+    return _without_total(table)
+
+
+def _stored(
+    path: Path, read: Callable[[], Iterator[Chunk]], names: tuple[str, ...], mark: str | None, how: object
+) -> Table:
+    def decode(stream: IO[bytes]) -> dict[str, Any]:
+        notes = write_cells(stream, read, len(names), mark)
+        if not notes["shape"][0]:
+            raise NnspecError(f"{path} has no rows")
+        return notes
+
+    cells, notes = decoded(decode, [path], (str(path.resolve()), mark, how), path.stat().st_size > _WORTH_KEEPING)
+    return Table(str(path), distinct_names(names), cells, notes["texts"], len(cells))
+
+
+def _lines(stream: IO[str]) -> Iterator[str]:
+    first = stream.readline().removeprefix("\ufeff")
+    if first.count("\0") > len(first) // 4:
+        raise UnicodeError  # UTF-16 without a byte-order mark is valid UTF-8
+    return chain([first], stream)
+
+
+def _read_text(path: Path, format: Format, known: Collection[str], progress: bool) -> Table:
+    with open_text(path, format.encoding) as stream:
+        sample = list(islice(_lines(stream), _SAMPLE_LINES)) + stream.readlines(_SAMPLE_CHARACTERS)
+    layout = find_layout(sample, str(path), format.header, known)
+    cells = chain.from_iterable(cell_reader(sample[layout.first_line - 1 :][:1000], layout.separator))
+    try:
+        marks = decimal_marks(map(str.strip, cells))
+    except csv.Error:
+        marks = set()  # reading the rows will name the fault
+    read = partial(_text_chunks, path, format.encoding, layout, progress)
+    mark = format.decimal or settle(".", marks, layout.separator)
+    table = _stored(path, read, layout.names, mark, (layout, format.encoding))
+    notes = [f"{path}: skipped as not part of the table: line {listed(layout.skipped)}"] if layout.skipped else []
+    return replace(
+        table, has_header=layout.has_header, separator=layout.separator, marks=frozenset(marks), notes=tuple(notes)
+    )
+
+
+def _text_chunks(path: Path, encoding: str | None, layout: Layout, progress: bool) -> Iterator[Chunk]:
+    width, size = len(layout.names), path.stat().st_size
+    with open_text(path, encoding) as stream, progress_bar(f"Reading {path}", size, progress) as advance:
+        reader = cell_reader(islice(_lines(stream), layout.first_line - 1, None), layout.separator)
+        line, full = layout.first_line, max(_CHUNK_CELLS, _CHUNK_ROWS * width)
+        cells: list[str] = []
+        lines: list[int] = []
+        try:
+            for row in reader:
+                following = layout.first_line + reader.line_num
+                if len(row) != width or not row[0] or following > line + 1 or row[0].isspace():
+                    row = _unusual_row(Record(line, row), layout, str(path))
+                if row:
+                    cells += row
+                    lines.append(line)
+                line = following
+                if len(cells) >= full:
+                    yield cells, lines
+                    cells, lines = [], []
+                    advance(os.lseek(stream.fileno(), 0, os.SEEK_CUR))
+        except csv.Error:
+            raise _unclosed_quote(str(path), line) from None
+        if lines:
+            yield cells, lines
+
+
+def _unusual_row(record: Record, layout: Layout, source: str) -> list[str]:
+    """The row's cells; none if it is not data."""
+    width, separator = len(layout.names), layout.separator
+    if is_remark(record.cells, width):
+        return []
+    swallowed = (text.count(separator) for cell in record.cells for text in cell.split("\n")[1:])
+    if (
+        separator != " "
+        and width > 1
+        and width - 1 in swallowed
+        and any(c.endswith("\n") or width > 2 for c in record.cells)
+    ):
+        raise _unclosed_quote(source, record.line)
+    if not fits(record.cells, width):
+        raise wrong_width(source, record, width)
+    return record.cells[:width]
+
+
+def _unclosed_quote(source: str, line: int) -> NnspecError:
+    return NnspecError(f"{source}, line {line}: a quote is not closed, so a cell runs on over the rows below")
+
+
+@contextmanager
+def _parquet(path: Path) -> Iterator[Any]:
+    import duckdb
+
+    literal = "".join(f"[{sign}]" if sign in "[*?" else sign for sign in str(path.resolve()))  # DuckDB expands globs
+    try:
+        with duckdb.connect(config={"autoinstall_known_extensions": False}) as connection:
+            yield connection.read_parquet(literal)
+    except duckdb.Error as error:
+        raise NnspecError(f"cannot read {path} as Parquet: {str(error).splitlines()[0]}") from None
+
+
+def _read_parquet(path: Path, progress: bool) -> Table:
+    def read() -> Iterator[Chunk]:
+        with _parquet(path) as file, progress_bar(f"Reading {path}", len(file), progress) as advance:
+            texts, done = file.project("coalesce(columns(*)::varchar, '')"), 0
+            while rows := texts.fetchmany(max(_CHUNK_ROWS, _CHUNK_CELLS // len(names))):
+                yield list(chain.from_iterable(rows)), range(done + 1, done + len(rows) + 1)
+                done += len(rows)
+                advance(done)
+
+    with _parquet(path) as file:
+        names = tuple(file.columns)
+    return _stored(path, read, names, ".", None)
+
+
+def _without_total(table: Table) -> Table:
+    last = table.cells[np.array([table.count - 1])][0]
+    for position, texts in enumerate(table.texts[:2]):
+        is_total = texts and letters_and_digits(texts[int(last[position])]) in _TOTALS
+        if is_total and table.count > 1 and np.count_nonzero(table.column(position) == last[position]) == 1:
+            note = f"{table.source}, {table.place(table.count - 1)}: left out this row of totals"
+            return replace(table, count=table.count - 1, notes=(*table.notes, note))
+    return table
