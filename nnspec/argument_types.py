@@ -1,0 +1,68 @@
+"""Annotations for what a spec passes to a layer, a loss or an optimizer. The signature is the argument check."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, field
+from typing import Annotated, Any
+
+
+@dataclass(frozen=True)
+class Range:
+    """From `low` up to, but not including, `high`."""
+
+    low: float
+    high: float
+    words: str
+
+
+Size = Annotated[int, Range(1, 2**40, "a whole number above 0")]
+Count = Annotated[int, Range(0, 2**40, "a whole number, 0 or more")]
+Rate = Annotated[float, Range(0, 1, "a number from 0 up to, but below, 1")]
+Share = Annotated[float, Range(0, math.nextafter(1, 2), "a number from 0 to 1")]
+Positive = Annotated[float, Range(math.ulp(0), math.inf, "a number above 0")]
+NonNegative = Annotated[float, Range(0, math.inf, "a number, 0 or more")]
+
+Numbers = Annotated[Any, "numbers"]  # a number, or nested lists of them that form an array
+Identifier = Annotated[str, "identifier"]  # a step's name, with or without quotes
+WeightsOf = Annotated[str, "weights"]  # an earlier step, given as the name that its weights are kept under
+
+
+@dataclass(frozen=True, eq=False)
+class OneOf:
+    """Marks a `Choice` among these functions, written `name` or `name(arguments)`."""
+
+    functions: Mapping[str, Callable[..., Any]]
+
+
+@dataclass(frozen=True)
+class Choice:
+    """A function picked by name, with the user's arguments. Calling it supplies the others."""
+
+    name: str
+    arguments: Mapping[str, Any]
+    function: Callable[..., Any] = field(compare=False, repr=False)
+
+    @classmethod
+    def of(cls, function: Callable[..., Any], **arguments: Any) -> Choice:
+        return cls(function.__name__, {**(function.__kwdefaults__ or {}), **arguments}, function)
+
+    def __call__(self, *leading: Any) -> Any:
+        return self.function(*leading, **self.arguments)
+
+    def __str__(self) -> str:
+        defaults = self.function.__kwdefaults__ or {}
+        changed = [
+            f"{name}={spelled(value)}"
+            for name, value in self.arguments.items()
+            if name == "lr" or value != defaults.get(name)
+        ]
+        return f"{self.name}({', '.join(changed)})" if changed else self.name
+
+
+def spelled(value: Any) -> str:
+    """A value as a spec would write it, with strings as bare words."""
+    if isinstance(value, tuple | list):
+        return f"[{', '.join(map(spelled, value))}]"
+    return str(value).lower() if isinstance(value, bool) else str(value)

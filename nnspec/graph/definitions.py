@@ -1,0 +1,70 @@
+"""The top level of a spec: its blocks, and its constants with their overrides."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from contextlib import suppress
+from typing import Any
+
+from nnspec.graph.binding import REQUIRED, Faults, Slot
+from nnspec.graph.expressions import Evaluator
+from nnspec.graph.files import Files
+from nnspec.graph.naming import check_name, duplicate
+from nnspec.graph.place import Place
+from nnspec.graph.values import UNKNOWN
+from nnspec.syntax import tree
+from nnspec.syntax.diagnostics import SpecError
+from nnspec.syntax.parser import parse_expression
+from nnspec.syntax.source import Source
+
+
+def gather_blocks(files: Files, faults: Faults) -> dict[str, tree.Block]:
+    blocks: dict[str, tree.Block] = {}
+    for block in files.definitions:
+        if isinstance(block, tree.Block):
+            with faults.gathering():
+                check_name(block.name, ())
+                if block.name.text in blocks:
+                    raise duplicate(f"a block named `{block.name.text}`", block.name, blocks[block.name.text].name)
+                blocks[block.name.text] = block
+    return blocks
+
+
+def block_slots(block: tree.Block) -> list[Slot]:
+    """Their defaults are expressions, worked out at each use."""
+    return [Slot(parameter.name.text, Any, parameter.default or REQUIRED) for parameter in block.parameters]
+
+
+def define_constants(
+    files: Files, overrides: Mapping[str, str], top: Place, evaluator: Evaluator, faults: Faults
+) -> None:
+    for let in files.definitions:
+        if isinstance(let, tree.Let):
+            with faults.gathering():
+                expression = let.value
+                if let.name.text in overrides:
+                    top.names[let.name.text] = UNKNOWN
+                    is_text = isinstance(expression, tree.Constant) and isinstance(expression.value, str)
+                    expression = override_expression(let.name.text, overrides[let.name.text], is_text)
+                define(let.name, expression, top, top, evaluator)
+
+
+def define(name: tree.Name, value: tree.Expression, read_in: Place, place: Place, evaluator: Evaluator) -> None:
+    """Defines a constant. If its value fails, it is still defined, as unknown, so that its uses stay quiet."""
+    result = UNKNOWN
+    try:
+        check_name(name)
+        result = evaluator.value(value, read_in.names)
+    finally:
+        place.define(name, result)
+
+
+def override_expression(name: str, text: str, is_text: bool = False) -> tree.Expression:
+    """The value of `--set name=text`. If it is to be a string, it needs no quotes."""
+    source = Source(f"--set {name}", text)
+    if not is_text:
+        return parse_expression(source)
+    with suppress(SpecError):
+        if isinstance(parsed := parse_expression(source), tree.Constant) and isinstance(parsed.value, str):
+            return parsed
+    return tree.Constant(source.whole, text)

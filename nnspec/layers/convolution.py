@@ -1,0 +1,192 @@
+"""Layers that slide a window over a sequence or an image."""
+
+import functools
+import math
+import operator
+from collections.abc import Sequence
+from dataclasses import replace
+from typing import Literal
+
+from nnspec.argument_types import Count, Numbers, Size
+from nnspec.ir import views
+from nnspec.ir.compositions import convolve, deconvolve, max_pool, spatial_margins, sum_pool
+from nnspec.ir.reductions import largest, mean, total
+from nnspec.ir.sources import iota
+from nnspec.ir.tensor import Tensor
+from nnspec.ir.windows import Slide
+from nnspec.layers.dense import Bias, biased, starting_weight
+from nnspec.layers.parameters import Init
+from nnspec.layers.registry import layer
+from nnspec.layers.scope import Scope, StepError
+from nnspec.layers.shapes import IMAGE, SEQUENCE
+from nnspec.layers.windows import Window, axis_names, by_axis
+
+Sizes = Size | tuple[Size, Size]
+Counts = Count | tuple[Count, Count]
+Padding = Counts | Literal["same", "causal"]
+
+
+@layer(linear=True)
+def conv(
+    x: Tensor,
+    scope: Scope,
+    filters: Size,
+    kernel: Sizes,
+    stride: Sizes = 1,
+    pad: Padding = 0,
+    dilation: Sizes = 1,
+    groups: Size = 1,
+    bias: Bias = True,
+    init: Init = None,
+    weight: Numbers | None = None,
+) -> Tensor:
+    """Cross-correlation, along a sequence or over an image."""
+    _require_extent(x, scope, "conv")
+    windows = _windows(x, scope, kernel, stride, pad, dilation)
+    if x.features % groups or filters % groups:
+        message = f"{groups} groups must divide both the {x.features} channels and the {filters} filters"
+        fits = str(math.gcd(x.features, filters))
+        raise StepError("not-divisible", message, f"groups={fits} does", set_argument=("groups", fits))
+    shape = (filters, x.features // groups, *(window.slide.kernel for window in windows))
+    weights = scope.param("weight", shape, starting_weight(shape, weight, init))
+    return biased(convolve(x, weights, _slides(windows), _margins(windows), groups), scope, bias)
+
+
+@layer(transparent=True)
+def pool(
+    x: Tensor,
+    scope: Scope,
+    mode: Literal["max", "avg"],
+    kernel: Sizes | Literal["global"],
+    stride: Sizes | None = None,
+    pad: Padding = 0,
+    count_pad: bool = True,
+    dilation: Sizes = 1,
+) -> Tensor:
+    """The largest or the average value in each window. `global` takes all positions, and yields a vector."""
+    _require_extent(x, scope, "pool")
+    if kernel == "global":
+        if (stride, pad, dilation) != (None, 0, 1):
+            raise StepError("bad-argument", "a global pool has no stride, pad or dilation", argument="kernel")
+        return (largest if mode == "max" else mean)(x, range(1, x.rank - 1))
+    windows = _windows(x, scope, kernel, stride or kernel, pad, dilation)
+    if any(max(w.before, w.after) >= w.slide.span or w.length < w.slide.dilation for w in windows):
+        raise StepError("bad-argument", "with this padding a window would hold nothing else", argument="pad")
+    if mode == "max":
+        return max_pool(x, _slides(windows), _margins(windows))
+    sums = sum_pool(x, _slides(windows), _margins(windows))
+    if count_pad or not any(window.padded > window.length for window in windows):
+        return sums / math.prod(window.slide.kernel for window in windows)
+    return sums * (1 / functools.reduce(operator.mul, (_real_cells(windows, axis) for axis in range(len(windows)))))
+
+
+@layer(linear=True)
+def deconv(
+    x: Tensor,
+    scope: Scope,
+    filters: Size,
+    kernel: Sizes,
+    stride: Sizes = 1,
+    pad: Counts = 0,
+    output_pad: Counts = 0,
+    bias: bool = True,
+    init: Init = None,
+) -> Tensor:
+    """Transposed convolution: each cell is spread over a window. `output_pad` adds cells at the end."""
+    _require_extent(x, scope, "deconv")
+    sizes = _per_axis(x, kernel=kernel, stride=stride, pad=pad, output_pad=output_pad)
+    windows = tuple(Window(n, Slide(k, s), cut, cut - extra, transposed=True) for n, k, s, cut, extra in sizes)
+    _show(scope, windows)
+    for window in windows:
+        if window.size < 1:
+            raise StepError("bad-argument", "this padding cuts off every cell", label=window.arithmetic, argument="pad")
+    shape = (x.features, filters, *(window.slide.kernel for window in windows))
+    fan_in = x.features * math.prod(max(1, window.slide.kernel / window.slide.stride) for window in windows)
+    y = deconvolve(x, scope.param("weight", shape, init, fan_in=fan_in), _slides(windows))
+    y = views.pad(y, spatial_margins(y, tuple((0, max(0, -window.after)) for window in windows)))
+    y = views.crop(y, spatial_margins(y, tuple((window.before, max(0, window.after)) for window in windows)))
+    return biased(y, scope, bias)
+
+
+@layer(transparent=True)
+def upsample(x: Tensor, scope: Scope, factor: Sizes) -> Tensor:
+    """Nearest-neighbour enlargement: repeats each cell."""
+    _require_extent(x, scope, "upsample")
+    sizes = _per_axis(x, factor=factor)
+    scope.reads = tuple(Window(n, Slide(times, times), transposed=True) for n, times in sizes)
+    scope.working += by_axis([f"{n}*{times} = {n * times}" for n, times in sizes])
+    batch, features = x.shape[0], x.features
+    cells = views.reshape(x, (batch, *(length for n, _ in sizes for length in (n, 1)), features))
+    copies = views.broadcast(cells, (batch, *(length for pair in sizes for length in pair), features))
+    return views.reshape(copies, (batch, *(n * times for n, times in sizes), features))
+
+
+def _require_extent(x: Tensor, scope: Scope, name: str) -> None:
+    """A vector has no axis to slide over; the help offers the nearest shape that has."""
+    side = math.isqrt(x.features)
+    shape = f"reshape({[1, side, side] if side * side == x.features and side > 3 else [x.features, 1]})"
+    scope.require(x, name, SEQUENCE, IMAGE, help=f"give it axes to slide over, as with {shape}", put_first=shape)
+
+
+def _per_axis(x: Tensor, **arguments: int | tuple[int, ...]) -> list[tuple[int, ...]]:
+    """For each axis that a window slides over: its length, then each argument's value there."""
+    lengths = x.shape[1:-1]
+    for name, value in arguments.items():
+        if isinstance(value, tuple) and len(value) != len(lengths):
+            raise StepError("bad-argument", f"a sequence has one axis, so {name} is one number", argument=name)
+    return list(zip(lengths, *(v if isinstance(v, tuple) else [v] * len(lengths) for v in arguments.values())))
+
+
+def _windows(x: Tensor, scope: Scope, kernel: Sizes, stride: Sizes, pad: Padding, dilation: Sizes) -> list[Window]:
+    if pad == "causal" and x.rank != SEQUENCE:
+        raise StepError("bad-argument", "pad=causal is for sequences", argument="pad")
+    windows = []
+    sizes = _per_axis(x, kernel=kernel, stride=stride, dilation=dilation, pad=0 if isinstance(pad, str) else pad)
+    for axis, (length, *steps, cells) in zip(axis_names(len(sizes)), sizes):
+        window = Window(length, Slide(*steps), cells, cells)
+        if pad == "causal":
+            window = replace(window, before=window.slide.span - 1)
+        elif pad == "same":
+            needed = max(0, (length - 1) // window.slide.stride * window.slide.stride + window.slide.span - length)
+            window = replace(window, before=needed // 2, after=needed - needed // 2)
+        if window.size < 1:
+            raise _too_large(window, axis, scope.shown(x))
+        windows.append(window)
+    _show(scope, tuple(windows))
+    return windows
+
+
+def _too_large(window: Window, axis: str, shape: list[int]) -> StepError:
+    slide = window.slide
+    kernel = f"a kernel of {slide.kernel}" + (f", dilated to {slide.span}," if slide.span != slide.kernel else "")
+    padded = f", padded to {window.padded}" if window.padded > window.length else ""
+    return StepError(
+        "kernel-too-large",
+        f"{kernel} does not fit in a {axis} of {window.length}{padded}",
+        "use a smaller kernel, shrink the input less before this step, or set pad=same",
+        label=f"this is given {shape}; {window.arithmetic}",
+        set_argument=("pad", "same"),
+    )
+
+
+def _show(scope: Scope, windows: tuple[Window, ...]) -> None:
+    scope.reads = windows
+    scope.working += by_axis([window.arithmetic for window in windows])
+    if any(window.padded > window.length for window in windows):
+        scope.working += [f"padding of {line}" for line in by_axis([w.padding_in_words for w in windows])]
+
+
+def _slides(windows: Sequence[Window]) -> list[Slide]:
+    return [window.slide for window in windows]
+
+
+def _margins(windows: list[Window]) -> views.Margins:
+    return tuple((window.before, window.after) for window in windows)
+
+
+def _real_cells(windows: list[Window], axis: int) -> Tensor:
+    """How many of each window's cells along one axis are not padding, shaped to broadcast against the result."""
+    window = windows[axis]
+    cells = iota(window.size, 1) * window.slide.stride + iota(1, window.slide.kernel) * window.slide.dilation
+    counts = total((cells > window.before - 1) * (cells < window.before + window.length), -1)
+    return views.reshape(counts, (window.size, *[1] * (len(windows) - axis)))

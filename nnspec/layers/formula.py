@@ -1,0 +1,88 @@
+"""`map`: a user's own formula, built from the IR's scalar operations and so differentiated like any other."""
+
+from __future__ import annotations
+
+import operator
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any
+
+from nnspec.argument_types import Choice
+from nnspec.ir import scalar
+from nnspec.ir.reductions import largest, mean, total
+from nnspec.ir.tensor import Tensor, constant
+from nnspec.ir.views import reshape
+from nnspec.layers.registry import layer
+from nnspec.layers.scope import Scope, StepError
+from nnspec.layers.shapes import VECTOR
+
+
+@dataclass(frozen=True)
+class Operand:
+    """One of the step's inputs."""
+
+    position: int
+
+
+@dataclass(frozen=True)
+class Formula:
+    operator: str | Choice  # a key of OPERATORS, with the number of operands; or an activation
+    operands: tuple[Formula | Operand | float, ...]
+
+
+def _power(base: Tensor | float, power: Tensor | float) -> Tensor:
+    return (base if isinstance(base, Tensor) else constant(base)) ** power
+
+
+OPERATORS: dict[tuple[str, int], Callable[..., Tensor]] = {
+    ("+", 2): operator.add,
+    ("-", 2): operator.sub,
+    ("*", 2): operator.mul,
+    ("/", 2): operator.truediv,
+    ("**", 2): _power,
+    ("<", 2): operator.lt,
+    (">", 2): operator.gt,
+    ("<=", 2): lambda a, b: 1 - (a > b),
+    (">=", 2): lambda a, b: 1 - (a < b),
+    ("+", 1): lambda x: x,
+    ("-", 1): operator.neg,
+    ("abs", 1): operator.abs,
+    ("exp", 1): scalar.exp,
+    ("log", 1): scalar.log,
+    ("sqrt", 1): scalar.sqrt,
+    ("min", 2): scalar.minimum,
+    ("max", 2): scalar.maximum,
+    ("min", 1): lambda x: -largest(-x, -1, keep=True),
+    ("max", 1): lambda x: largest(x, -1, keep=True),
+    ("sum", 1): lambda x: total(x, -1, keep=True),
+    ("mean", 1): lambda x: mean(x, -1, keep=True),
+}
+
+
+@layer(positionwise=True)
+def map_(x: Tensor, scope: Scope, formula: Formula | Operand, *others: Tensor) -> Tensor:
+    """A formula over `it`, the current value, and named results."""
+    inputs = (x, *others)
+
+    def value(part: Formula | Operand | float) -> Any:
+        if isinstance(part, Operand):
+            return inputs[part.position]
+        if not isinstance(part, Formula):
+            return part
+        operands = [value(operand) for operand in part.operands]
+        if isinstance(part.operator, Choice):
+            return part.operator(operands[0], scope)
+        if len(operands) == 2 and all(isinstance(operand, Tensor) for operand in operands):
+            operands = _aligned(scope, part.operator, *operands)
+        return OPERATORS[part.operator, len(operands)](*operands)
+
+    return value(formula)
+
+
+def _aligned(scope: Scope, symbol: str, a: Tensor, b: Tensor) -> list[Tensor]:
+    """A single feature is spread over all features, and a vector over all positions. Nothing else is."""
+    if (a.shape[:-1] != b.shape[:-1] and VECTOR not in (a.rank, b.rank)) or len({a.features, b.features, 1}) > 2:
+        help = "shapes must be equal, or one a vector of the other's features, or one have a single feature"
+        raise StepError("shape-mismatch", f"`{symbol}` cannot combine {scope.shown(a)} and {scope.shown(b)}", help)
+    rank = max(a.rank, b.rank)
+    return [x if x.rank == rank else reshape(x, (x.shape[0], *[1] * (rank - 2), x.features)) for x in (a, b)]

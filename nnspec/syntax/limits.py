@@ -1,0 +1,15 @@
+"""How far a spec may go. Each limit turns a hang or a crash into a quick message."""
+
+from nnspec.syntax.diagnostics import SpecError, error
+from nnspec.syntax.source import Span
+
+FILE_BYTES = 500_000
+FILES = 64
+NESTING = 64  # of brackets, of expressions, and of blocks within blocks
+STEPS = 5_000
+WORK = 200_000  # statements and parts of expressions gone through, once loops are unrolled
+LARGEST_NUMBER = 2**63
+
+
+def exceeded(message: str, span: Span, help: str | None = None) -> SpecError:
+    return error("limit", message, span, help=help)
