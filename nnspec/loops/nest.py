@@ -12,7 +12,7 @@ from typing import NamedTuple
 
 from nnspec.ir.tensor import Origin, Shape
 from nnspec.loops.expr import REDUCTIONS, Expr, Ref, Rewriter, walk
-from nnspec.loops.index import BATCH, THREAD, TIME, Index, term
+from nnspec.loops.index import BATCH, TIME, Index, term
 
 
 class Role(enum.Enum):
@@ -63,6 +63,7 @@ class Nest:
     reduced: dict[str, int] = field(default_factory=dict)
     product: bool = False  # its one reduction is a sum of products of two loads
     overlapping: frozenset[str] = frozenset()  # axes along which it adds to the same cell more than once
+    private: bool = False  # each thread runs it on a copy of the result of its own
     section: Section = Section.FORWARD
     origin: Origin = field(default_factory=Origin)
 
@@ -179,11 +180,6 @@ def axes_for(shape: Shape, batched: bool, timed: bool = False) -> tuple[dict[str
     return axes, tuple(term(name) if name in axes else Index() for name in names)
 
 
-def is_private(nest: Nest) -> bool:
-    """Whether every thread runs the whole nest, on a copy of the result of its own."""
-    return THREAD in nest.stores[0].ref.axes
-
-
 def earlier_step(ref: Ref) -> bool:
     """Whether a load inside a scan reads a state."""
     return ref.buffer.fill is not None and ref.indices[1].offset != 0
@@ -207,10 +203,9 @@ def prerequisites(units: Sequence[Unit], in_scan: bool = False) -> dict[Unit, li
     return before
 
 
-def in_order(units: Sequence[Unit], in_scan: bool = False) -> list[Unit]:
+def in_order(before: Mapping[Unit, Iterable[Unit]]) -> list[Unit]:
     """The units in their given order within each section, but with each one's prerequisites pulled ahead of it."""
-    before = prerequisites(units, in_scan)
-    rank = {unit: position for position, unit in enumerate(sorted(units, key=lambda unit: unit.section))}
+    rank = {unit: position for position, unit in enumerate(sorted(before, key=lambda unit: unit.section))}
     done: dict[Unit, None] = {}
     stack = [(unit, False) for unit in reversed(rank)]
     while stack:

@@ -6,7 +6,7 @@ import math
 from dataclasses import dataclass, field
 
 from nnspec.loops.index import BATCH, TIME
-from nnspec.loops.nest import Nest, Scan, Unit, is_private, prerequisites
+from nnspec.loops.nest import Nest, Scan, Unit, prerequisites
 from nnspec.loops.schedule import Machine
 
 # Rows of a product that repay one pass over its weights: when these stay in cache, and when they do not.
@@ -70,7 +70,7 @@ def _loop_for(unit: Unit, machine: Machine) -> ChunkLoop | None:
     batch = max(nest.extents.get(BATCH, 1) for nest in unit.nests)
     sizes = _sizes(batch, machine)
     wanted = max(_samples_wanted(nest, machine) for nest in unit.nests)
-    if not isinstance(unit, Scan) and not (is_private(unit) and batch > 1):
+    if not isinstance(unit, Scan) and not (unit.private and batch > 1):
         starved = wanted > sizes[-1] and _weights(unit) > machine.level2 // 4
         if starved or not _by_sample(unit) or _unevenness(batch, 1, machine) > UNEVENNESS:
             return None
@@ -97,7 +97,7 @@ def _samples_wanted(nest: Nest, machine: Machine) -> int:
     if not weights:
         return 1
     rows = math.prod(n for axis, n in nest.extents.items() if axis not in {BATCH, TIME, *weights[0].axes})
-    large = _weights(nest) > machine.level2 // 4 or is_private(nest)
+    large = _weights(nest) > machine.level2 // 4 or nest.private
     return -(-(ROWS_FOR_LARGE_WEIGHTS if large else ROWS_FOR_SMALL_WEIGHTS) // rows)
 
 

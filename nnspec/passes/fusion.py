@@ -21,7 +21,6 @@ from nnspec.loops.nest import (
     all_nests,
     earlier_step,
     in_order,
-    is_private,
     prerequisites,
 )
 
@@ -70,7 +69,11 @@ class _Fusion:
                 home.follow(group)
             for buffer in (*unit.writes, *unit.reads):
                 self.visitors[buffer].append(home)
-        return in_order([group.unit for group in dict.fromkeys(homes.values())], self.in_scan)
+        joined: dict[Unit, set[Unit]] = {group.unit: set() for group in homes.values()}
+        for group in homes.values():
+            for follower in group.followers:
+                joined[follower.unit].add(group.unit)
+        return in_order(joined)
 
     def _join(self, unit: Unit, earlier: set[_Group]) -> _Group | None:
         if not isinstance(unit, Nest):
@@ -109,13 +112,13 @@ class _Fusion:
 
 
 def _compatible(host: Nest, nest: Nest) -> bool:
-    if (host.section, is_private(host), len(host.axes)) != (nest.section, is_private(nest), len(nest.axes)):
+    if (host.section, host.private, len(host.axes)) != (nest.section, nest.private, len(nest.axes)):
         return False
     if host.overlapping or nest.overlapping or len(host.exprs) + len(nest.exprs) > LARGEST:
         return False
     if host.reduced and nest.reduced:
         return host.reduced == nest.reduced and not host.product and not nest.product
-    return not nest.product and not (is_private(host) and host.reduced != nest.reduced)
+    return not nest.product and not (host.private and host.reduced != nest.reduced)
 
 
 def _correspondence(mine: Ref, theirs: Ref, nest: Nest, host: Nest) -> dict[str, str] | None:

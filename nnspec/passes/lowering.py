@@ -10,12 +10,24 @@ from dataclasses import replace
 from nnspec.ir.reductions import Einsum, Mix, Reduce
 from nnspec.ir.sources import Feed, Iota, Random, State, Table, Variable
 from nnspec.ir.stage import Stage, needs, scans
-from nnspec.ir.tensor import Constant, Map, Shape, Tensor
+from nnspec.ir.tensor import Constant, Map, Op, Shape, Tensor
 from nnspec.ir.views import Broadcast, Concat, Crop, Gather, Pad, Reshape, Scatter, Transpose
 from nnspec.ir.windows import Fold, Slide, Unfold
 from nnspec.loops.expr import Expr, Ref, as_expr, load
 from nnspec.loops.index import BATCH, ZERO, Index, row_major, term
-from nnspec.loops.nest import Buffer, Nest, Role, Scan, Section, Store, Unit, all_nests, axes_for, in_order
+from nnspec.loops.nest import (
+    Buffer,
+    Nest,
+    Role,
+    Scan,
+    Section,
+    Store,
+    Unit,
+    all_nests,
+    axes_for,
+    in_order,
+    prerequisites,
+)
 from nnspec.passes.mixing import mixed
 from nnspec.passes.storing import is_given, is_placement, stored_nodes
 
@@ -39,7 +51,7 @@ class _Lowering:
         self.timed = {node for cycle in self.cycles for node in cycle}
         self.sections = _sections(stage, self.nodes)
         stored = stored_nodes(stage, self.nodes)
-        self.variables: dict[str, Buffer] = {}
+        self.given: dict[Op, Buffer] = {}
         self.buffers = {node: self._buffer(node) for node in self.nodes if node in stored}
         self.copies: dict[tuple[Tensor, float], Buffer] = {}
         self.nests: dict[Tensor, list[Nest]] = {node: [] for node in self.nodes}
@@ -48,12 +60,14 @@ class _Lowering:
     def _buffer(self, node: Tensor) -> Buffer:
         match node.op:
             case Variable(name):
-                return self.variables.setdefault(name, Buffer(name, node.shape, Role.VARIABLE, node.batched))
+                buffer = Buffer(name, node.shape, Role.VARIABLE, node.batched)
             case Feed(name):
-                return Buffer(name, node.shape, Role.FEED, node.batched)
+                buffer = Buffer(name, node.shape, Role.FEED, node.batched)
             case Table(name, dtype):
-                return Buffer(name, node.shape, Role.TABLE, dtype=dtype)
-        return _scratch(node)
+                buffer = Buffer(name, node.shape, Role.TABLE, dtype=dtype)
+            case _:
+                return _scratch(node)
+        return self.given.setdefault(node.op, buffer)
 
     def units(self) -> list[Unit]:
         for node, buffer in self.buffers.items():
@@ -75,10 +89,10 @@ class _Lowering:
         for target, value in self.stage.updates.items():
             update = self._result(value, self.buffers[target], staged[target])
             units.append(replace(update, section=max(update.section, last_read.get(update.writes[0], Section.FORWARD))))
-        return in_order(units)
+        return in_order(prerequisites(units))
 
     def _scan(self, cycle: list[Tensor]) -> Scan:
-        nests = in_order([nest for node in cycle for nest in self.nests[node]], in_scan=True)
+        nests = in_order(prerequisites([nest for node in cycle for nest in self.nests[node]], in_scan=True))
         reverse = any(isinstance(node.op, State) and node.op.reverse for node in cycle)
         return Scan(tuple(all_nests(nests)), cycle[0].shape[1], reverse)
 

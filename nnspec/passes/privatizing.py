@@ -40,7 +40,7 @@ def _in_three(nest: Nest, threads: int) -> list[Nest]:
     blank = Nest(axes, (), section=nest.section, origin=nest.origin)
     total = Expr("total", (load(copies, (term("r0"), *at)),)) if threads > 1 else load(copies, (ZERO, *at))
     return [
-        replace(blank, stores=(Store(Ref(copies, (term(THREAD), *at)), Expr("number", data=0.0)),)),
-        replace(nest, stores=(Store(Ref(copies, (term(THREAD), *ref.indices)), value, adds=True),)),
+        replace(blank, stores=(Store(Ref(copies, (term(THREAD), *at)), Expr("number", data=0.0)),), private=True),
+        replace(nest, stores=(Store(Ref(copies, (term(THREAD), *ref.indices)), value, adds=True),), private=True),
         replace(blank, stores=(Store(Ref(result, at), total),), reduced={"r0": threads} if threads > 1 else {}),
     ]

@@ -48,7 +48,7 @@ def _in_cache_blocks(nest: Nest, tiling: Tiling, machine: Machine) -> Loops:
         return _over_tiles(both + rows + columns, tiling)
 
     width = max(machine.panel, math.prod(tiling.tile.get(axis, 1) for axis in columns))
-    most = machine.level1 // (2 if _runs_along_reduction(narrow, nest) else 4) // width
+    most = max(1, machine.level1 // (2 if _runs_along_reduction(narrow, nest) else 4) // width)
     ragged = tiling.vector in nest.reduced and nest.reduced[tiling.vector] % tiling.lanes
     depth_blocks = _blocks(nest, list(nest.reduced), most, tiling) if depth > 1.5 * most and not ragged else []
     height = min(size(rows), machine.level2 // 4 // (most if depth_blocks else max(depth, 64)))

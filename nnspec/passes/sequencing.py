@@ -6,7 +6,7 @@ from collections import defaultdict
 from dataclasses import replace
 
 from nnspec.loops.index import BATCH, THREAD, TIME
-from nnspec.loops.nest import Buffer, Nest, Scan, Unit, is_private
+from nnspec.loops.nest import Buffer, Nest, Scan, Unit
 from nnspec.loops.schedule import Machine
 from nnspec.passes.chunking import ChunkLoop
 from nnspec.passes.coalescing import coalesce
@@ -48,7 +48,7 @@ class Sequencer:
         return Call(nest, schedule(nest, self.machine, threads=1), Workers.EACH)
 
     def _whole(self, nest: Nest) -> Step:
-        if is_private(nest):
+        if nest.private:
             return self._own(nest, 1)
         nest = coalesce(nest, self.machine)
         chosen = schedule(nest, self.machine, self.machine.threads)

@@ -87,7 +87,7 @@ def _plain_tiling(nest: Nest, machine: Machine, vector: str | None) -> Tiling:
         room //= math.prod(nest.reduced.values())
     elif nest.reduced:
         room = min(8 // len(nest.reductions), 4 * room)  # several sums at once hide each one's latency
-    for axis in sorted([*nest.axes][::-1], key=lambda axis: axis != vector):
+    for axis in sorted(nest.axes, key=lambda axis: axis == vector)[::-1]:
         unit = tile.get(axis, 1)
         count = -(-nest.axes[axis] // unit)
         choices = [k for k in range(2, min(room, 4) + 1) if count % k == 0 and _fits_blocks(nest, axis, k * unit)]
