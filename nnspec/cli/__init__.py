@@ -6,12 +6,19 @@ from typing import Annotated
 
 import typer
 
-from nnspec.cli.output import say
-from nnspec.errors import NnspecError
+from nnspec.cli.compile import compile_
+from nnspec.cli.evaluate import eval_
+from nnspec.cli.fetch import fetch
+from nnspec.cli.generate import generate
+from nnspec.cli.gradcheck import gradcheck
+from nnspec.cli.init import init
+from nnspec.cli.output import FAULTS, describe, say
+from nnspec.cli.predict import predict
+from nnspec.cli.train import train
 
 app = typer.Typer(no_args_is_help=True, pretty_exceptions_enable=False, rich_markup_mode=None)
 
-COMMANDS: list = []
+COMMANDS: list = [compile_, train, eval_, predict, generate, gradcheck, init, fetch]
 for command in COMMANDS:
     app.command(command.__name__.removesuffix("_"))(command)
 
@@ -33,7 +40,8 @@ def _nnspec(
 
 class _Messages(logging.Handler):
     def emit(self, record: logging.LogRecord) -> None:
-        say(("warning: " if record.levelno >= logging.WARNING else "") + record.getMessage())
+        text = record.getMessage()
+        say(f"warning: {text}" if record.levelno >= logging.WARNING and not text.startswith("warning[") else text)
 
 
 def main(arguments: list[str] | None = None) -> None:
@@ -43,15 +51,8 @@ def main(arguments: list[str] | None = None) -> None:
     logger.addHandler(messages)
     try:
         app(arguments, prog_name="nnspec")
-    except (NnspecError, OSError, MemoryError) as error:
+    except FAULTS as error:
         say(describe(error))
         sys.exit(1)
     finally:
         logger.removeHandler(messages)
-
-
-def describe(error: Exception) -> str:
-    if isinstance(error, OSError) and error.strerror:
-        return f"error: {error.filename}: {error.strerror}" if error.filename else f"error: {error.strerror}"
-    text = str(error) or "out of memory"
-    return text if text.startswith(("error[", "warning[")) else f"error: {text}"

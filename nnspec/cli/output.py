@@ -5,10 +5,15 @@ from __future__ import annotations
 import json
 import math
 import sys
+from pathlib import Path
 from typing import TYPE_CHECKING, Any
+
+from nnspec.errors import NnspecError
 
 if TYPE_CHECKING:
     from rich.console import Console
+
+FAULTS = (NnspecError, OSError, MemoryError)  # shown as a message, without a traceback
 
 
 def console(stderr: bool = False) -> Console:
@@ -36,3 +41,18 @@ def _plain(value: Any) -> Any:
     if isinstance(value, list | tuple):
         return [_plain(item) for item in value]
     return None if isinstance(value, float) and not math.isfinite(value) else value
+
+
+def describe(error: Exception) -> str:
+    if isinstance(error, OSError) and error.strerror:
+        return f"error: {error.filename}: {error.strerror}" if error.filename else f"error: {error.strerror}"
+    text = str(error) or "out of memory"
+    return text if text.startswith(("error[", "warning[")) else f"error: {text}"
+
+
+def refuse_to_replace(output: Path | None, *inputs: Path | None) -> None:
+    """A slip in -o must not cost the user a spec, a model or their data."""
+    if output and output.exists():
+        is_input = any(path and path.exists() and output.samefile(path) for path in inputs)
+        if is_input or output.suffix in (".nn", ".safetensors"):
+            raise NnspecError(f"writing {output} would overwrite an input", "choose another name for -o")

@@ -4,32 +4,27 @@ A target with one axis fewer than the output holds class indices. Otherwise it h
 """
 
 from collections.abc import Callable
-from typing import Literal
+from typing import Literal, cast
 
+from nnspec.argument_types import NonNegative, Positive, Rate
 from nnspec.ir.compositions import log_softmax, one_hot, softplus
 from nnspec.ir.reductions import total
 from nnspec.ir.scalar import relu, where
-from nnspec.ir.sources import variable
 from nnspec.ir.tensor import Tensor
 
 
-def class_weights_name(classes: int) -> str:
-    """The variable that `weights=balanced` reads. Training fills it from the class counts."""
-    return f"class weights of {classes}"
-
-
 def cross_entropy(
-    logits: Tensor, target: Tensor, *, smoothing: float = 0.0, weights: Literal["equal", "balanced"] = "equal"
+    logits: Tensor, target: Tensor, *, smoothing: Rate = 0.0, weights: Literal["equal", "balanced"] = "equal"
 ) -> Tensor:
     """Minus the log of the probability given to the right class."""
     classes = logits.features
     wanted = one_hot(target, classes) * (1 - smoothing) + smoothing / classes
-    if weights == "balanced":
-        wanted = wanted * variable(class_weights_name(classes), (classes,))
+    if weights != "equal":  # training passes a weight for each class in place of `balanced`
+        wanted = wanted * cast(Tensor, weights)
     return -total(wanted * log_softmax(logits), -1)
 
 
-def binary_cross_entropy(logits: Tensor, target: Tensor, *, smoothing: float = 0.0) -> Tensor:
+def binary_cross_entropy(logits: Tensor, target: Tensor, *, smoothing: Rate = 0.0) -> Tensor:
     """Cross-entropy of each unit, as a yes or no."""
     return softplus(logits) - logits * (target * (1 - smoothing) + smoothing / 2)
 
@@ -39,7 +34,7 @@ def perceptron(logits: Tensor, target: Tensor) -> Tensor:
     return ((logits > 0) - target) * logits
 
 
-def hinge(scores: Tensor, target: Tensor, *, margin: float = 1.0) -> Tensor:
+def hinge(scores: Tensor, target: Tensor, *, margin: NonNegative = 1.0) -> Tensor:
     """A linear SVM's loss: how far the right class is from winning by the margin."""
     if target.rank == scores.rank:
         return relu(margin - (2 * target - 1) * scores)
@@ -57,7 +52,7 @@ def mae(output: Tensor, target: Tensor) -> Tensor:
     return abs(output - target)
 
 
-def huber(output: Tensor, target: Tensor, *, delta: float = 1.0) -> Tensor:
+def huber(output: Tensor, target: Tensor, *, delta: Positive = 1.0) -> Tensor:
     """Squared error up to `delta` and absolute error beyond, so that outliers count for less."""
     error = abs(output - target)
     return where(error < delta, 0.5 * error**2, delta * (error - 0.5 * delta))

@@ -9,6 +9,7 @@ from typing import Any
 
 import numpy as np
 
+from nnspec.argument_types import NonNegative, Rate
 from nnspec.ir.scalar import sqrt
 from nnspec.ir.sources import feed, variable
 from nnspec.ir.tensor import Tensor
@@ -24,7 +25,8 @@ class Update:
     weight: Tensor
     gradient: Tensor
     slots: dict[Tensor, Tensor] = field(default_factory=dict)
-    scalars: dict[str, ByStep] = field(default_factory=dict)
+    scalars: dict[str, ByStep] = field(default_factory=dict)  # these two are shared by all the weights of a step
+    feeds: dict[str, Tensor] = field(default_factory=dict)
 
     def decayed(self, base: Tensor, rate: Tensor | float, decay_all: bool) -> Tensor:
         """`base + rate * weight`. Biases and norms are the weights with one axis."""
@@ -42,16 +44,16 @@ class Update:
     def by_step(self, name: str, formula: ByStep) -> Tensor:
         """A number that depends only on the step's count, from 1."""
         self.scalars[name] = formula
-        return feed(name, ())
+        return self.feeds.setdefault(name, feed(name, ()))
 
 
 def sgd(
     update: Update,
     *,
-    lr: float = 0.01,
-    momentum: float = 0.0,
+    lr: NonNegative = 0.01,
+    momentum: Rate = 0.0,
     nesterov: bool = False,
-    weight_decay: float = 0.0,
+    weight_decay: NonNegative = 0.0,
     decay_all: bool = True,
 ) -> Tensor:
     """Stochastic gradient descent."""
@@ -74,10 +76,10 @@ def _adam_change(update: Update, gradient: Tensor, lr: float, betas: Sequence[fl
 def adam(
     update: Update,
     *,
-    lr: float = 0.001,
-    betas: tuple[float, float] = (0.9, 0.999),
-    eps: float = 1e-8,
-    weight_decay: float = 0.0,
+    lr: NonNegative = 0.001,
+    betas: tuple[Rate, Rate] = (0.9, 0.999),
+    eps: NonNegative = 1e-8,
+    weight_decay: NonNegative = 0.0,
     decay_all: bool = True,
 ) -> Tensor:
     """Steps along the gradient's running mean, divided by its running root mean square."""
@@ -88,10 +90,10 @@ def adam(
 def adamw(
     update: Update,
     *,
-    lr: float = 0.001,
-    betas: tuple[float, float] = (0.9, 0.999),
-    eps: float = 1e-8,
-    weight_decay: float = 0.01,
+    lr: NonNegative = 0.001,
+    betas: tuple[Rate, Rate] = (0.9, 0.999),
+    eps: NonNegative = 1e-8,
+    weight_decay: NonNegative = 0.01,
     decay_all: bool = True,
 ) -> Tensor:
     """Adam, with decay applied to the weight and not to its gradient."""
@@ -102,11 +104,11 @@ def adamw(
 def rmsprop(
     update: Update,
     *,
-    lr: float = 0.01,
-    alpha: float = 0.99,
-    eps: float = 1e-8,
-    weight_decay: float = 0.0,
-    momentum: float = 0.0,
+    lr: NonNegative = 0.01,
+    alpha: Rate = 0.99,
+    eps: NonNegative = 1e-8,
+    weight_decay: NonNegative = 0.0,
+    momentum: Rate = 0.0,
     centered: bool = False,
     decay_all: bool = True,
 ) -> Tensor:

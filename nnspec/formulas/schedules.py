@@ -6,6 +6,8 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from nnspec.argument_types import Count, NonNegative, Positive, Share, Size
+
 
 @dataclass(frozen=True)
 class Clock:
@@ -20,7 +22,7 @@ def constant(clock: Clock) -> np.ndarray:
     return np.ones(len(clock.steps))
 
 
-def cosine(clock: Clock, *, warmup: float = 0.0, floor: float = 0.0) -> np.ndarray:
+def cosine(clock: Clock, *, warmup: NonNegative = 0.0, floor: Share = 0.0) -> np.ndarray:
     """Rises for `warmup` steps (below 1, that share of the run), then falls along half a cosine to `floor` * lr."""
     rise = round(warmup * clock.horizon if warmup < 1 else warmup)
     fallen = np.minimum((clock.steps - rise) / max(clock.horizon - rise, 1), 1)
@@ -28,12 +30,12 @@ def cosine(clock: Clock, *, warmup: float = 0.0, floor: float = 0.0) -> np.ndarr
     return np.where(clock.steps < rise, (clock.steps + 1) / max(rise, 1), falling)
 
 
-def stepwise(clock: Clock, *, every: int, factor: float = 0.1) -> np.ndarray:
+def stepwise(clock: Clock, *, every: Size, factor: Positive = 0.1) -> np.ndarray:
     """Multiplies the rate by `factor` every so many epochs, or steps if the run is counted in steps."""
     return float(factor) ** (clock.steps // (every * clock.unit))
 
 
-def plateau(clock: Clock, *, patience: int = 10, factor: float = 0.1) -> np.ndarray:
+def plateau(clock: Clock, *, patience: Count = 10, factor: Positive = 0.1) -> np.ndarray:
     """Multiplies the rate by `factor` when more than `patience` validations in a row bring no gain."""
     best, stalled, cuts = math.inf, 0, 0
     for score in clock.scores:

@@ -1,0 +1,66 @@
+"""`nnspec eval`."""
+
+from pathlib import Path
+from typing import Annotated, Any
+
+import typer
+
+from nnspec.cli.opening import open_model, warn_if_untrained
+from nnspec.cli.options import Json, ModelOrSpecPath, Set, Threads
+from nnspec.cli.output import print_json
+from nnspec.cli.tables import print_table
+
+WIDEST_MATRIX, MOST_CLASSES = 30, 100
+
+
+def eval_(
+    model: ModelOrSpecPath,
+    data: Annotated[
+        Path | None, typer.Argument(help="Else the test set, the validation rows or the training rows.")
+    ] = None,
+    threads: Threads = None,
+    set_: Set = None,
+    json: Json = False,
+) -> None:
+    """Measure a model's loss and metrics, beside a naive baseline."""
+    opened = open_model(model, set_, threads=threads)
+    warn_if_untrained(opened, model)
+    report = opened.evaluate(data)
+    if json:
+        print_json(report)
+        return
+    print(f"{report['samples']:,} samples: {report['data']}\n")
+    baseline = report.get("baseline", {})
+    names = list(baseline) or [name for name, value in report.items() if isinstance(value, float)]
+    print_table(["", "model", "baseline"], ([name, report[name], baseline.get(name)] for name in names))
+    if baseline:
+        print("The baseline ignores the input: it answers with the training rows' commonest class or their mean.")
+    for name, details in report.get("outputs", {"": report}).items():
+        _print_details(name, details)
+
+
+def _print_details(name: str, details: dict[str, Any]) -> None:
+    if columns := details.get("per_column"):
+        print()
+        print_table([name or "column", "rmse", "mae", "r2"], (list(row.values()) for row in columns))
+    classes = details.get("per_class", [])
+    labels = [_label(row["class"]) for row in classes]
+    if 0 < len(classes) <= WIDEST_MATRIX:
+        print()
+        rows = ([label, *counts] for label, counts in zip(labels, details["confusion"]))
+        print_table([f"{name} true \\ predicted".strip(), *labels], rows)
+    if classes:
+        print()
+        shown = list(zip(labels, classes))
+        if len(classes) > MOST_CLASSES:
+            print(f"The {MOST_CLASSES} classes with the lowest recall; --json has all {len(classes):,}.")
+            shown = sorted((pair for pair in shown if pair[1]["count"]), key=lambda pair: pair[1]["recall"])[
+                :MOST_CLASSES
+            ]
+        rows = ([label, *list(row.values())[1:]] for label, row in shown)
+        print_table([name or "class", "count", "precision", "recall", "f1"], rows)
+
+
+def _label(name: object) -> str:
+    text = str(name)
+    return text if text.isprintable() and text.strip() else repr(text)

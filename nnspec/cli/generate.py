@@ -1,0 +1,32 @@
+"""`nnspec generate`."""
+
+from typing import Annotated
+
+import typer
+
+from nnspec.cli.opening import open_model, warn_if_untrained
+from nnspec.cli.options import Json, ModelPath, Set, Threads
+from nnspec.cli.output import print_json
+
+
+def generate(
+    model: ModelPath,
+    prompt: Annotated[str, typer.Option(help="The text to go on from.", show_default=False)],
+    length: Annotated[int, typer.Option(min=0, help="How many symbols to add.")] = 200,
+    temperature: Annotated[float, typer.Option(min=0, help="Lower is safer; 0 takes the likeliest symbol.")] = 1.0,
+    seed: Annotated[int, typer.Option(min=0, help="Another seed gives another text.")] = 0,
+    threads: Threads = None,
+    set_: Set = None,
+    json: Json = False,
+) -> None:
+    """Print a prompt and its continuation."""
+    opened = open_model(model, set_, threads=threads)
+    warn_if_untrained(opened, model)
+    if json:
+        print_json({"text": opened.generate(prompt, length, temperature, seed)})
+        return
+    unsaid = prompt  # until it has proved to be one that the model can read
+    for piece in opened.stream(prompt, length, temperature, seed):
+        print(unsaid + piece, end="", flush=True)
+        unsaid = ""
+    print(unsaid)

@@ -1,0 +1,33 @@
+"""Opens the model that a command works on."""
+
+from __future__ import annotations
+
+import logging
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from nnspec.cli.options import overrides
+
+if TYPE_CHECKING:
+    from nnspec.model import Model
+
+log = logging.getLogger(__name__)
+
+
+def open_model(
+    path: Path,
+    settings: list[str] | None,
+    seed: int | None = None,
+    threads: int | None = None,
+    data: Path | None = None,
+) -> Model:
+    from nnspec.loading import open_source
+    from nnspec.model import Model
+
+    changes = {**overrides(settings), **({"data.path": data} if data else {})}
+    return Model(open_source(path, changes), seed, threads, progress=True)
+
+
+def warn_if_untrained(model: Model, path: Path) -> None:
+    if model.learner.has_random_weights and any(held.random for held in model.network.parameters.values()):
+        log.warning(f"{path} is a spec, so its weights are random; for trained ones, give a run folder or a model file")

@@ -1,0 +1,50 @@
+"""The columns of `predict`'s CSV."""
+
+from collections.abc import Iterable, Iterator, Sequence
+
+import numpy as np
+
+from nnspec.data.target_coding import TargetCoding
+from nnspec.model import Model
+from nnspec.training.predictions import Answers
+
+Column = tuple[str, Iterable[object]]
+
+
+def columns(model: Model, answers: Answers, layer: str | None) -> list[Column]:
+    samples = answers.samples
+    found: list[Column] = [(samples.label_name or "id", samples.labels)] if samples.labels else []
+    if layer:
+        return [*found, *_spread(layer, answers.outputs[layer])]
+    for output in model.network.outputs:
+        prefix = f"{output.name}_" if len(model.network.outputs) > 1 else ""
+        coding, predictions = model.preprocessing.targets.get(output.name), answers.predictions[output.name]
+        if model.preprocessing.vocabulary:
+            found.append((f"{prefix}prediction", ["".join(map(str, np.atleast_1d(row))) for row in predictions]))
+            continue
+        found += _spread(f"{prefix}prediction", predictions, coding.columns if coding else ())
+        if coding and coding.classes and len(output.shape) == 1 and output.activation != "step":
+            found += _per_class(prefix, coding, answers.outputs[output.name], bool(output.activation))
+    return found
+
+
+def _spread(title: str, values: np.ndarray, names: Sequence[str] = ()) -> Iterator[Column]:
+    """A column for each of a sample's values, named by the data's column or by its position."""
+    flat = values.reshape(len(values), -1)
+    if len(names) != flat.shape[1]:
+        names = ["_".join(map(str, position)) for position in np.ndindex(values.shape[1:])]
+    for name, cells in zip(names, flat.T):
+        yield title if flat.shape[1] == 1 else f"{title}_{name}", _cells(cells)
+
+
+def _per_class(prefix: str, coding: TargetCoding, outputs: np.ndarray, are_probabilities: bool) -> Iterator[Column]:
+    """A hinge loss gives scores, which are not probabilities and are not called so."""
+    if outputs.shape[1] == 1:
+        outputs = np.hstack([1 - outputs if are_probabilities else -outputs, outputs])
+    for label, cells in zip(coding.classes or (), outputs.T):
+        yield f"{prefix}{'p' if are_probabilities else 'score'}_{label}", _cells(cells)
+
+
+def _cells(values: np.ndarray) -> Iterable[object]:
+    """The network computes in float32, so more digits than that would be noise."""
+    return values.astype(np.float32) if values.dtype.kind == "f" else values.tolist()

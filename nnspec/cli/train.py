@@ -1,0 +1,114 @@
+"""`nnspec train`."""
+
+from __future__ import annotations
+
+import logging
+import signal
+import traceback
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import asdict
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated, Any
+
+import typer
+
+from nnspec.cli.opening import open_model
+from nnspec.cli.options import Json, Seed, Set, SpecPath, Threads
+from nnspec.cli.output import FAULTS, describe, print_json, say
+from nnspec.cli.tables import print_table
+from nnspec.errors import NnspecError
+
+if TYPE_CHECKING:
+    from nnspec.training.profile import Profile
+    from nnspec.training.run import Run
+    from nnspec.training.team import Team
+
+
+def train(
+    spec: SpecPath,
+    data: Annotated[Path | None, typer.Option(help="Train on this, in place of the spec's data.path.")] = None,
+    out: Annotated[Path | None, typer.Option(help="The run's folder.", show_default="runs/NAME")] = None,
+    epochs: Annotated[int | None, typer.Option(min=1, help="In place of the spec's epochs or steps.")] = None,
+    seed: Seed = None,
+    threads: Threads = None,
+    resume: Annotated[bool, typer.Option("--resume", help="Go on from the folder's checkpoint.")] = False,
+    profile: Annotated[bool, typer.Option("--profile", help="Afterwards, time each step of the spec.")] = False,
+    set_: Set = None,
+    json: Json = False,
+) -> None:
+    """Train a spec on its data, and save the model in a run folder."""
+    from nnspec.cli.train_display import Display
+    from nnspec.cpu.host import usable_cores
+    from nnspec.loading import is_model
+    from nnspec.training.profile import profile as measure
+    from nnspec.training.team import join
+
+    team = join()
+    with _together(team):
+        if is_model(spec):
+            help = f'add --resume --out to go on with a run, or  init_from = weights("{spec}")  to start from a model'
+            raise NnspecError(f"`train` takes a .nn file, and {spec} is not one", help)
+        threads = threads or max(1, usable_cores() // team.neighbours())
+        model = open_model(spec, set_, seed, threads, data)
+        if epochs:
+            model.learner.keep_keys({"epochs": epochs})
+        run = model.train(out, resume=resume, watchers=[Display(model.learner)], team=team)
+        timings = measure(run.trainer) if profile and team.leads else None
+        team.meet()
+    if team.leads:
+        _report(run, timings, json)
+        run.check_expectations()
+
+
+@contextmanager
+def _together(team: Team) -> Iterator[None]:
+    """One rank speaks for all, and a fault on any of them stops them all."""
+    if team.size == 1:
+        yield
+        return
+    if not team.leads:
+        logging.getLogger("nnspec").setLevel(logging.ERROR)
+        signal.signal(signal.SIGINT, signal.SIG_IGN)  # the leader needs them to finish its step
+    try:
+        yield
+    except KeyboardInterrupt:
+        team.abort("interrupted", 130)
+    except FAULTS as error:
+        team.abort(describe(error), 1)
+    except Exception:
+        team.abort(traceback.format_exc(), 1)
+
+
+def _report(run: Run, timings: Profile | None, json: bool) -> None:
+    progress = run.trainer.progress
+    kept = next(record for record in run.history if record["step"] == progress.best_step) if run.trainer.best else None
+    say(
+        f"saved the weights of epoch {kept['epoch']}, which had the best validation loss"
+        if kept
+        else "saved the last weights"
+    )
+    if json:
+        result: dict[str, Any] = {"model": str(run.model), "history": run.history}
+        print_json(result | ({"profile": asdict(timings)} if timings else {}))
+        return
+    if timings:
+        _print_profile(timings)
+    print(run.model)
+
+
+def _print_profile(timings: Profile) -> None:
+    rows = [
+        [
+            row.step,
+            row.description,
+            f"{row.forward_seconds * 1e6:,.1f}",
+            f"{row.backward_seconds * 1e6:,.1f}",
+            f"{(row.forward_seconds + row.backward_seconds) / timings.seconds:.1%}",
+            f"{row.share_of_peak:.0%}" if row.multiply_adds else "",
+        ]
+        for row in timings.steps
+    ]
+    print_table(["step", "", "forward µs", "backward µs", "of the time", "of peak"], rows, words=2)
+    peak = f"{timings.share_of_peak:.0%} of this machine's peak of {timings.peak_multiply_adds * 2e-9:,.0f} GFLOP/s"
+    print(f"\n{timings.seconds * 1e3:,.3f} ms for a batch of {timings.batch}: {peak}")

@@ -1,0 +1,1 @@
+"""Builds the stages that train and run a network, and drives them."""

@@ -1,0 +1,120 @@
+"""Loss and metrics over a whole split, with every sample counted once."""
+
+from __future__ import annotations
+
+import math
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from nnspec.data.splits import Split
+from nnspec.graph.network import Trace
+from nnspec.ir.sources import variable
+from nnspec.ir.tensor import Origin, Tensor, originating
+from nnspec.ir.views import broadcast
+from nnspec.layers.shapes import as_shown
+from nnspec.training.engine import Engine
+from nnspec.training.inference import Inference, inference
+from nnspec.training.metrics import Tally, tally_for
+from nnspec.training.minibatch import Minibatch, tables
+from nnspec.training.objective import Scores
+from nnspec.training.stages import Task
+from nnspec.training.team import Team
+
+if TYPE_CHECKING:
+    from nnspec.data.preprocessing import Preprocessing
+    from nnspec.data.target_coding import TargetCoding
+
+RAREST = 1e-7  # the share that the baseline gives to a class that training never saw
+
+
+class Evaluator:
+    def __init__(self, engine: Engine, task: Task, preprocessing: Preprocessing, team: Team) -> None:
+        self._engine, self._task, self._team = engine, task, team
+        self._codings = {name: preprocessing.targets[name] for name in task.objective.kinds}
+
+    def metrics(self, split: Split) -> dict[str, float]:
+        """The loss, and each target's accuracy or errors."""
+        losses, tallies = self._count(split, baseline=False)
+        return {"loss": losses["loss"], **self._named({name: tally.metrics() for name, tally in tallies.items()})}
+
+    def report(self, split: Split) -> dict[str, Any]:
+        """The metrics, the same for a naive baseline, and each target's details under `outputs`. The first target
+        that has a figure also gives it under its plain name."""
+        has_baseline = bool(self._codings) and all(coding.baseline for coding in self._codings.values())
+        if has_baseline:
+            self._engine.hold({_naive_variable(name): _naive_output(coding) for name, coding in self._codings.items()})
+        losses, tallies = self._count(split, has_baseline)
+        outputs = {name: tally.metrics() | tally.details() for name, tally in tallies.items()}
+        report: dict[str, Any] = {"samples": len(split), "loss": losses["loss"]}
+        report |= self._named({name: tally.metrics() for name, tally in tallies.items()})
+        for figures in outputs.values():
+            report |= {name: value for name, value in figures.items() if name not in report}
+        if has_baseline:
+            naive = self._named({name: tally.baseline() for name, tally in tallies.items()})
+            report["baseline"] = {"loss": losses["baseline"], **naive}
+        return report | ({"outputs": outputs} if len(outputs) > 1 else {})
+
+    def compile(self, split: Split) -> None:
+        self._inference(baseline=False).program(len(split))
+
+    def _named(self, figures: dict[str, dict[str, float]]) -> dict[str, float]:
+        metric = self._task.objective.metric
+        return {metric(target, name): value for target, found in figures.items() for name, value in found.items()}
+
+    def _inference(self, baseline: bool) -> Inference:
+        objective = self._task.objective
+
+        def select(trace: Trace, batch: Minibatch) -> dict[str, Tensor]:
+            scores = Scores(objective, trace, batch)
+            with originating(Origin("loss", objective.text)):
+                results = {"loss": scores.loss}
+                for name, kind in objective.kinds.items():
+                    results[_guess(name)] = scores.guess(name) if kind == "classes" else as_shown(scores.guess(name))
+                if baseline:
+                    naive = {name: _naive_tensor(name, output) for name, output in scores.outputs.items()}
+                    results["baseline"] = scores.loss_of(naive)
+            return results
+
+        return inference(self._engine, ("evaluate", objective.text, baseline), self._task.pixels, select)
+
+    def _count(self, split: Split, baseline: bool) -> tuple[dict[str, float], dict[str, Tally]]:
+        run, mine = self._inference(baseline), self._team.share(len(split))
+        tallies = {name: tally_for(coding) for name, coding in self._codings.items()}
+        losses = {name: np.zeros(1) for name in ("loss", "baseline")}
+        cuts = [mine[start : start + split.block_size] for start in range(0, len(mine), split.block_size)]
+        for block in split.blocks(cuts) if len(cuts) > 1 else map(split.block, cuts):
+            done = 0
+            for results in run.pieces(tables(block.inputs, block.targets), block.rows, len(split)):
+                rows = block.rows[done : done + len(results["loss"])]
+                done += len(rows)
+                for name in losses.keys() & results.keys():
+                    losses[name] += results[name].sum(dtype=float)
+                for name, tally in tallies.items():
+                    tally.add(results[_guess(name)], block.targets[name][rows])
+        for sums in (*losses.values(), *(tally.sums for tally in tallies.values())):
+            self._team.add_up(sums)
+        return {name: sums.item() / len(split) if split else math.nan for name, sums in losses.items()}, tallies
+
+
+def _guess(name: str) -> str:
+    return f"guess for {name}"
+
+
+def _naive_variable(name: str) -> str:
+    return f"baseline of {name}"
+
+
+def _naive_tensor(name: str, output: Tensor) -> Tensor:
+    return broadcast(variable(_naive_variable(name), (output.features,)), output.shape)
+
+
+def _naive_output(coding: TargetCoding) -> np.ndarray:
+    """What a network that ignores its input would learn to give its loss."""
+    baseline = np.array(coding.baseline)
+    if coding.kind == "numbers":
+        return baseline
+    if coding.kind == "classes":
+        return np.log(np.maximum(baseline, RAREST))
+    share = np.clip(baseline[1:] if coding.classes else baseline, RAREST, 1 - RAREST)
+    return np.log(share / (1 - share))

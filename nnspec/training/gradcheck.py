@@ -1,0 +1,128 @@
+"""Compiled gradients against float64 finite differences, along random directions."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Callable
+from dataclasses import dataclass
+
+import numpy as np
+
+from nnspec.ir.interpreter import Interpreter
+from nnspec.ir.stage import Stage
+from nnspec.layers.shapes import extent, feature_count
+from nnspec.training.learner import Learner
+from nnspec.training.minibatch import Arrays, Batches, tables
+from nnspec.training.stages import Pass, Task
+from nnspec.training.steppers import Gradients
+
+TOLERANCE = 1e-3
+SAMPLES, DIRECTIONS = 4, 2
+DRAWS = 3  # float32 can fall on the other side of a relu's kink by chance, but a wrong gradient is wrong every time
+NUDGE = 1e-7
+NEGLIGIBLE = 1e-3  # of the whole gradient's length; a smaller one is lost in the rounding of those around it
+
+
+@dataclass(frozen=True)
+class Check:
+    """`error` is relative to the length of the step's gradient."""
+
+    step: str
+    params: int
+    compiled: float
+    numeric: float
+    error: float
+
+    @property
+    def ok(self) -> bool:
+        return self.error < TOLERANCE
+
+
+def gradcheck(learner: Learner, checked: Callable[[int], None] | None = None) -> list[Check]:
+    """A check for each step that has weights. `checked` is told how many are done."""
+    task, engine = learner.task(learner.settings, None), learner.engine
+    learner.check(task, learner.settings, SAMPLES)
+    by_step: dict[str, list[str]] = {}
+    for name, held in task.network.parameters.items():
+        if held.trained:
+            by_step.setdefault(held.step, []).append(name)
+    gradients = Gradients(engine, task, SAMPLES, [name for names in by_step.values() for name in names])
+    rng, start = np.random.default_rng(learner.settings.seed), learner.state()
+    best: dict[str, Check] = {}
+    try:
+        for _ in range(DRAWS):
+            if pending := {step: names for step, names in by_step.items() if step not in best or not best[step].ok}:
+                trial = _Trial(learner, task, gradients, start, rng)
+                for done, (step, names) in enumerate(pending.items(), 1):
+                    found = trial.check(step, names)
+                    best[step] = found if step not in best or found.error < best[step].error else best[step]
+                    if checked:
+                        checked(done)
+    finally:
+        engine.write(start)
+    return list(best.values())
+
+
+class _Trial:
+    """A random batch, and weights moved a little, off the kinks that zeros and whole numbers sit on."""
+
+    def __init__(self, learner: Learner, task: Task, gradients: Gradients, start: Arrays, rng: np.random.Generator):
+        self._rng, self._slopes = rng, gradients.results
+        parameters = task.network.parameters
+        moved = {
+            name: start[name] + rng.normal(0, 0.01, start[name].shape) for name in start if parameters[name].trained
+        }
+        self._weights = start | {name: values.astype(np.float32) for name, values in moved.items()}
+        counts = {want.name: feature_count(want.shape or ()) for want in task.objective.wants.targets}
+        constants = task.objective.class_weights({name: rng.dirichlet([5] * n) for name, n in counts.items()})
+        batch = Batches(_random_tables(task, rng), np.arange(SAMPLES)[None], SAMPLES, seed=int(rng.integers(2**31)))
+        learner.engine.hold(constants)
+        learner.engine.write(self._weights)
+        gradients.compute(batch)
+        self._whole = _length([self._slopes[name] for name in moved])
+
+        self._oracle = Interpreter()
+        for name, values in (self._weights | constants).items():
+            self._oracle.write(name, values)
+        self._program = self._oracle.compile(Stage({"loss": Pass(task, SAMPLES).loss}))
+        self._feeds = batch.feeds(SAMPLES, random=True)
+
+    def check(self, step: str, names: list[str]) -> Check:
+        scale = max(_length([self._slopes[name] for name in names]), NEGLIGIBLE * self._whole, 1e-6)
+        checks = []
+        for _ in range(DIRECTIONS):
+            direction = {name: self._rng.standard_normal(self._weights[name].shape) for name in names}
+            compiled = sum(float(np.vdot(self._slopes[name], direction[name])) for name in names)
+            numeric = (self._loss(direction, NUDGE) - self._loss(direction, -NUDGE)) / (2 * NUDGE)
+            error = abs(compiled - numeric) / scale
+            size = sum(values.size for values in direction.values())
+            checks.append(Check(step, size, compiled, numeric, math.inf if math.isnan(error) else error))
+        for name in names:
+            self._oracle.write(name, self._weights[name])
+        return max(checks, key=lambda check: check.error)
+
+    def _loss(self, direction: Arrays, distance: float) -> float:
+        for name, along in direction.items():
+            self._oracle.write(name, self._weights[name] + distance * along)
+        return float(self._program(self._feeds)["loss"][0])
+
+
+def _length(parts: list[np.ndarray]) -> float:
+    return math.hypot(*(float(np.linalg.norm(part)) for part in parts))
+
+
+def _random_tables(task: Task, rng: np.random.Generator) -> Arrays:
+    """Inputs are positive, so that a formula may take their log or root."""
+    inputs, targets = {}, {}
+    for one in task.network.inputs:
+        size = (SAMPLES, *one.shape)
+        inputs[one.name] = rng.integers(one.ids, size=size) if one.ids else rng.uniform(0.01, 2, size)
+    for want in task.objective.wants.targets:
+        shape = want.shape or ()
+        if want.kind == "classes":
+            targets[want.name] = rng.integers(feature_count(shape), size=(SAMPLES, *extent(shape)))
+        else:
+            targets[want.name] = (
+                rng.integers(2, size=(SAMPLES, *shape)) if want.kind == "binary" else rng.normal(size=(SAMPLES, *shape))
+            )
+    return {name: values.astype(np.float32) for name, values in tables(inputs, targets).items()}

@@ -1,0 +1,189 @@
+"""What lies behind a Model: a spec's network, weights and preprocessing, each made when it is first needed."""
+
+from __future__ import annotations
+
+import logging
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+
+from nnspec import loading
+from nnspec.data.dataset import Dataset
+from nnspec.data.preprocessing import Preprocessing
+from nnspec.data.source import DataSource
+from nnspec.data.wants import InputWant, Wants
+from nnspec.errors import NnspecError
+from nnspec.formulas.optimizers import slot_count
+from nnspec.graph.network import Network
+from nnspec.graph.objective import check_training
+from nnspec.graph.settings import TrainSettings
+from nnspec.loading import Source
+from nnspec.passes.footprint import training_bytes
+from nnspec.training import engine
+from nnspec.training.checks import checked_weights
+from nnspec.training.engine import Engine, require_memory
+from nnspec.training.minibatch import Arrays
+from nnspec.training.objective import Objective
+from nnspec.training.pretrained import Pretrained
+from nnspec.training.progress import Progress
+from nnspec.training.stages import Pass, Task
+from nnspec.training.steppers import LARGEST_CHUNK
+from nnspec.training.team import Team
+from nnspec.training.trainer import Course, Trainer
+
+log = logging.getLogger(__name__)
+
+
+class Learner:
+    def __init__(self, source: Source, seed: int | None, threads: int | None, shows_progress: bool) -> None:
+        self.spec, self.folder, self.threads = source.spec, source.folder, threads
+        self.keys: dict[str, Any] = {} if seed is None else {"seed": seed}  # train keys that override the spec's
+        self.settings = self.spec.train_with(**self.keys)
+        self.facts, self.fitted = source.facts, source.preprocessing
+        self.progress = Progress()
+        self.shows_progress = shows_progress
+        self.has_random_weights = source.weights is None and self.settings.init_from is None
+        self._start = source.weights
+        self._is_saved = source.weights is not None
+        self._objectives: dict[str, Objective] = {}
+        self._checked: set[tuple] = set()
+
+    @property
+    def awaits_data(self) -> bool:
+        """The spec leaves sizes to its data, and has none: the first `fit` will settle them."""
+        return self.spec.needs_data and self.facts is None and not self.spec.has_data
+
+    @cached_property
+    def network(self) -> Network:
+        if self.spec.needs_data and self.facts is None and self.spec.has_data:
+            self.facts = self.dataset.facts
+        return self.spec.network(self.facts)
+
+    @cached_property
+    def engine(self) -> Engine:
+        network = self.network
+        require_memory(
+            4 * network.params, f"holding {network.params:,} weights", "`nnspec inspect` shows where they are"
+        )
+        given = self._start or (self.pretrained.weights_for(network) if self.pretrained else {})
+        made, self._start = Engine(network, engine.cpu_backend(self.threads)), None
+        for name, held in network.parameters.items():
+            made.write({name: given[name] if name in given else held.initial(self.settings.seed)})
+        return made
+
+    @cached_property
+    def pretrained(self) -> Pretrained | None:
+        return Pretrained.read(self.settings.init_from) if self.settings.init_from and not self._is_saved else None
+
+    @property
+    def inherited(self) -> Preprocessing | None:
+        return self.fitted or (self.pretrained.preprocessing if self.pretrained else None)
+
+    @cached_property
+    def dataset(self) -> Dataset:
+        """The spec's own data."""
+        if not self.spec.has_data:
+            raise NnspecError(
+                f"{self.spec.name} names no data", 'add  data { path = "..." }  to the spec, or give some'
+            )
+        return self.prepare(DataSource(self.spec.data, self.shows_progress), self.settings)
+
+    @cached_property
+    def _unfitted(self) -> Preprocessing:
+        if self.spec.has_data:
+            return self.dataset.preprocessing
+        bare = Preprocessing.bare(self.objective(self.settings).wants, self.spec.data.normalize)
+        earlier = self.inherited
+        return earlier if earlier and earlier.wants == bare.wants else bare
+
+    @property
+    def preprocessing(self) -> Preprocessing:
+        """That of the data last trained on; before any training, that of the spec's data, if it has some."""
+        return self.fitted or self._unfitted
+
+    def prepare(self, source: DataSource, settings: TrainSettings) -> Dataset:
+        """Data for the network. If the spec leaves sizes open and nothing has settled them yet, this data does."""
+        spec, seed, inherited = self.spec, settings.seed, self.inherited
+        if not spec.needs_data or self.facts:
+            return source.prepare(self.objective(settings).wants, seed, inherited)
+        network = spec.network(source.facts(spec.wants(settings), seed, inherited))
+        dataset = source.prepare(spec.wants(settings, network), seed, inherited)
+        self.facts = dataset.facts
+        return dataset
+
+    def objective(self, settings: TrainSettings) -> Objective:
+        key = repr(settings.loss)
+        if key not in self._objectives:
+            network = self.network
+            inputs = tuple(InputWant(one.name, one.shape, one.ids) for one in network.inputs)
+            wants = Wants(inputs, self.spec.wants(settings, network).targets)
+            self._objectives[key] = Objective(network, settings, wants)
+        return self._objectives[key]
+
+    def task(self, settings: TrainSettings, preprocessing: Preprocessing | None) -> Task:
+        """Without preprocessing, it is for the bare network."""
+        pixels = engine.pixel_inputs(preprocessing) if preprocessing else ()
+        return Task(self.network, self.objective(settings), self.network.steps_under(settings.freeze), pixels)
+
+    def use(self, preprocessing: Preprocessing, objective: Objective) -> None:
+        """Gives compiled code the scaling of pixels and the weights of classes."""
+        self.engine.scale_pixels(preprocessing)
+        codings = {name: preprocessing.targets[name] for name in objective.balanced}
+        shares = {
+            name: np.array(coding.baseline or [1 / len(coding.labels)] * len(coding.labels))
+            for name, coding in codings.items()
+        }
+        self.engine.hold(objective.class_weights(shares))
+
+    def check(self, task: Task, settings: TrainSettings, samples: int, next_symbol: bool = False) -> None:
+        """Finds what would stop training, before any weight is drawn or any code compiled."""
+        key = task.key, settings.freeze, settings.optimizer.name, samples, next_symbol
+        if key in self._checked:
+            return
+        network = self.network
+        if next_symbol and not (network.facts and network.facts.next_symbol):
+            network = self.spec.network(self.dataset.facts)
+        for warning in check_training(network, settings):
+            log.warning(str(warning))
+        if settings.batch == "all" and not task.normalizes_batches:
+            samples = min(samples, engine.chunk_size(network, LARGEST_CHUNK))
+        slots = slot_count(settings.optimizer.name, settings.optimizer.arguments)
+        needed = training_bytes([Pass(task, samples).loss], slots)
+        help = "use a smaller batch or a smaller network: `nnspec inspect` shows where its size is"
+        require_memory(needed, f"training {network.params:,} weights on batches of {samples:,}", help)
+        self._checked.add(key)
+
+    def trainer(self, dataset: Dataset, settings: TrainSettings, team: Team, first_step: int) -> Trainer:
+        preprocessing = dataset.preprocessing
+        task, count = self.task(settings, preprocessing), len(dataset.train)
+        if not count:
+            raise NnspecError("there are no samples to train on")
+        batch = count if isinstance(settings.batch, str) else min(count, settings.batch)
+        self.check(task, settings, -(-batch // team.size), dataset.facts.next_symbol)
+        if self.pretrained and not self.fitted:
+            self.pretrained.compare(self.network, preprocessing)
+        for warning in dataset.warnings:
+            log.warning(warning)
+        self.use(preprocessing, task.objective)
+        course = Course(task, settings, preprocessing, dataset.train, dataset.validation)
+        trainer = Trainer(self.engine, course, self.progress, team, first_step)
+        self.fitted, self.has_random_weights = preprocessing, False
+        return trainer
+
+    def state(self) -> Arrays:
+        return self.engine.read(self.network.parameters)
+
+    def set_weights(self, weights: Any) -> None:
+        self.engine.write(checked_weights(self.network, weights))
+        self.has_random_weights = False
+
+    def keep_keys(self, keys: dict[str, Any]) -> None:
+        """From now on these train keys override the spec's, also in a saved model."""
+        self.keys |= keys
+        self.settings = self.spec.train_with(**self.keys)
+
+    def header(self) -> dict[str, Any]:
+        stored = self.spec.stored()
+        overrides = stored["overrides"] | {f"train.{key}": str(value) for key, value in self.keys.items()}
+        return loading.header(stored | {"overrides": overrides}, self.facts, self.fitted)

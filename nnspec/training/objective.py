@@ -1,0 +1,112 @@
+"""What training minimises and what it counts as right, as tensors with a value for each sample."""
+
+from __future__ import annotations
+
+import functools
+import operator
+from collections.abc import Mapping
+
+import numpy as np
+
+from nnspec.data.wants import Wants
+from nnspec.formulas.losses import LOSS_AFTER, LOSSES
+from nnspec.graph.network import Network, Trace
+from nnspec.graph.objective import loss_terms
+from nnspec.graph.settings import LossTerm, TrainSettings
+from nnspec.ir.reductions import argmax, mean
+from nnspec.ir.scalar import equal
+from nnspec.ir.sources import variable
+from nnspec.ir.tensor import Origin, Tensor, originating
+from nnspec.layers.shapes import features_last
+from nnspec.training.minibatch import Minibatch
+
+
+class Objective:
+    def __init__(self, network: Network, settings: TrainSettings, wants: Wants) -> None:
+        self.terms = loss_terms(network, settings)
+        self.wants = wants
+        self.kinds = {target.name: target.kind for target in wants.targets}
+        self.balanced = [term.result for term in self.terms if term.loss.arguments.get("weights") == "balanced"]
+        self.text = " + ".join(map(self._describe, self.terms))
+
+    def _describe(self, term: LossTerm) -> str:
+        weight = "" if term.weight == 1 else f"{term.weight} * "
+        return f"{weight}{term.loss}" + (f" of {term.result}" if len(self.terms) > 1 or _is_free(term) else "")
+
+    def metric(self, target: str, name: str) -> str:
+        """A metric's name, which says whose it is if there are several targets."""
+        return name if len(self.kinds) == 1 else f"{target}.{name}"
+
+    def class_weights(self, shares: Mapping[str, np.ndarray]) -> dict[str, np.ndarray]:
+        """The variables for `weights=balanced`, from each class's share. Every class present then counts alike."""
+        weights = {}
+        for name in self.balanced:
+            present = shares[name] > 0
+            weights[_weights_variable(name)] = 1 / np.where(present, shares[name] * present.sum(), 1)
+        return weights
+
+
+class Scores:
+    """An objective, applied to one trace of the network."""
+
+    def __init__(self, objective: Objective, trace: Trace, batch: Minibatch) -> None:
+        self._objective, self._trace = objective, trace
+        self.outputs: dict[str, Tensor] = {}  # as the losses read them: features last, and before a fused last step
+        self.targets: dict[str, Tensor] = {}
+        with originating(Origin("loss", objective.text)):
+            for term in objective.terms:
+                if not _is_free(term) and term.result not in self.targets:
+                    self.outputs[term.result] = self._read_by(term)
+                    self.targets[term.result] = self._target(term.result, batch)
+            self.loss = self.loss_of({})
+
+    def _read_by(self, term: LossTerm) -> Tensor:
+        if term.loss.name in LOSS_AFTER.values():
+            return self._trace.logits[term.result]
+        outputs = self._trace.values if _is_free(term) else self._trace.outputs
+        return features_last(outputs[term.result])
+
+    def _target(self, name: str, batch: Minibatch) -> Tensor:
+        if self._objective.kinds[name] == "classes":
+            return batch.target(name, self.outputs[name].shape[1:-1])
+        return features_last(batch.target(name, self._trace.outputs[name].shape[1:]))
+
+    def loss_of(self, stand_ins: Mapping[str, Tensor]) -> Tensor:
+        """The loss, if `stand_ins` took the place of those outputs."""
+        parts = []
+        for term in self._objective.terms:
+            values = stand_ins.get(term.result) or self._read_by(term)
+            if not _is_free(term):
+                arguments = dict(term.loss.arguments)
+                if arguments.get("weights") == "balanced":
+                    arguments["weights"] = variable(_weights_variable(term.result), (values.features,))
+                values = LOSSES[term.loss.name](values, self.targets[term.result], **arguments)
+            parts.append(_per_sample(values) * term.weight)
+        return functools.reduce(operator.add, parts)
+
+    def guess(self, name: str) -> Tensor:
+        """The predicted class, a 0 or 1 for each unit, or the predicted numbers."""
+        output, kind = self.outputs[name], self._objective.kinds[name]
+        return argmax(output) if kind == "classes" else output > 0 if kind == "binary" else output
+
+    def accuracies(self) -> dict[str, Tensor]:
+        found = {}
+        with originating(Origin("accuracy", "count the right answers")):
+            for name, kind in self._objective.kinds.items():
+                if kind != "numbers":
+                    target = self.targets[name] if kind == "classes" else self.targets[name] > 0.5
+                    found[self._objective.metric(name, "accuracy")] = _per_sample(equal(self.guess(name), target))
+        return found
+
+
+def _is_free(term: LossTerm) -> bool:
+    """`mean(name)` has no target."""
+    return term.loss.name == "mean"
+
+
+def _per_sample(values: Tensor) -> Tensor:
+    return mean(values, range(1, values.rank))
+
+
+def _weights_variable(name: str) -> str:
+    return f"class weights of {name}"

@@ -1,0 +1,142 @@
+"""Takes steps: whole ones in compiled code, or ones whose gradients are added up over chunks and ranks first."""
+
+from __future__ import annotations
+
+import math
+import time
+from abc import ABC, abstractmethod
+from typing import Any
+
+import numpy as np
+
+from nnspec.graph.settings import TrainSettings
+from nnspec.training import stages
+from nnspec.training.engine import Engine, chunk_size
+from nnspec.training.minibatch import Arrays, Batches
+from nnspec.training.stages import Learning, Task
+from nnspec.training.team import Team
+
+CALL_SECONDS = 0.1  # Ctrl-C and the progress bar are seen to between calls
+LARGEST_CHUNK = 1024
+
+
+class Gradients:
+    """A batch's totals, gradients and next running statistics, as views of one flat array."""
+
+    def __init__(self, engine: Engine, task: Task, samples: int, names: list[str]) -> None:
+        self.capacity = engine.backend.capacity(samples)
+        stage = stages.gradients_only(task, self.capacity, names)
+        self.program = engine.backend.compile(stage)
+        self._random = stages.is_random(stage)
+        self._statistics = {name for name, held in task.network.parameters.items() if not held.trained}
+        outputs = stage.outputs
+        ends = np.cumsum([node.size for node in outputs.values()])
+        self.flat = np.zeros(ends[-1], np.float32)
+        parts = np.split(self.flat, ends[:-1])
+        self.results = {name: part.reshape(outputs[name].shape) for name, part in zip(outputs, parts)}
+
+    def feeds(self, batch: Batches) -> Arrays:
+        return batch.feeds(self.capacity, self._random)
+
+    def compute(self, batch: Batches) -> None:
+        """Each part of a batch adds its share, so that the results of all parts sum to the whole's."""
+        self.flat[:] = 0
+        for start in range(0, batch.rows.shape[1], self.capacity):
+            chunk = batch.part(start, start + self.capacity)
+            for name, values in self.program(self.feeds(chunk)).items():
+                self.results[name] += (
+                    values[0] * (chunk.rows.size / batch.size) if name in self._statistics else values[0]
+                )
+
+
+class Stepper(ABC):
+    """`program` holds the forward and backward passes."""
+
+    learning: Learning
+    program: Any
+    capacity: int
+
+    def __init__(self) -> None:
+        self.steps_per_call = 1
+
+    def __call__(self, batches: Batches, rates: np.ndarray, optimizer_steps: int) -> Arrays:
+        """Each step's totals. `optimizer_steps` is how many the optimizer has taken before these."""
+        counts = np.arange(optimizer_steps + 1, optimizer_steps + 1 + len(batches), dtype=float)
+        scalars = {"lr": rates} | {name: formula(counts) for name, formula in self.learning.scalars.items()}
+        start = time.perf_counter()
+        totals = self._take(batches, {name: values.astype(np.float32) for name, values in scalars.items()})
+        affordable = CALL_SECONDS * len(batches) / (time.perf_counter() - start + 1e-9)
+        if len(batches) == self.steps_per_call or affordable < self.steps_per_call / 4:
+            self.steps_per_call = math.ceil(affordable)
+        return totals
+
+    @abstractmethod
+    def _take(self, batches: Batches, scalars: Arrays) -> Arrays:
+        """A step whose loss is not finite changes nothing, and nor do those after it."""
+
+    @abstractmethod
+    def profile(self, batch: Batches) -> list:
+        """The back end's timings of the passes. It may change the weights."""
+
+
+class WholeSteps(Stepper):
+    def __init__(self, engine: Engine, task: Task, settings: TrainSettings, samples: int) -> None:
+        super().__init__()
+        self._engine = engine
+        self.capacity = engine.backend.capacity(samples)
+        stage, self.learning = stages.whole_step(task, self.capacity, settings)
+        self.program = engine.backend.compile(stage)
+        self._random = stages.is_random(stage)
+
+    def _take(self, batches: Batches, scalars: Arrays) -> Arrays:
+        totals = self.program(batches.feeds(self.capacity, self._random) | scalars, len(batches))
+        if not np.isfinite(totals["loss"]).all():
+            self._engine.write({stages.FAILED: np.zeros(())})
+        return totals
+
+    def profile(self, batch: Batches) -> list:
+        idle = {name: np.zeros(len(batch), np.float32) for name in ("lr", *self.learning.scalars)}
+        return self.program.profile(batch.feeds(self.capacity, self._random) | idle, len(batch))
+
+
+class SummedSteps(Stepper):
+    def __init__(self, engine: Engine, task: Task, settings: TrainSettings, samples: int, team: Team) -> None:
+        super().__init__()
+        self._team = team
+        self._gradients = Gradients(engine, task, samples, task.learned)
+        self.capacity, self.program = self._gradients.capacity, self._gradients.program
+        results = self._gradients.results
+        applied = [name for name in results if name in task.network.parameters]
+        update, self.learning = stages.update_only(task, applied, settings)
+        self._update = engine.backend.compile(update)
+        self._fed = {stages.fed_as(name): results[name][None] for name in applied}
+        self._totals = [name for name in results if name not in task.network.parameters]
+
+    def _take(self, batches: Batches, scalars: Arrays) -> Arrays:
+        totals = {name: np.zeros(len(batches)) for name in self._totals}
+        for step in range(len(batches)):
+            self._gradients.compute(batches.some(step, step + 1))
+            self._team.add_up(self._gradients.flat)
+            for name, values in totals.items():
+                values[step] = self._gradients.results[name]
+            if not math.isfinite(totals["loss"][step]):
+                break
+            self._update(self._fed | {name: values[step : step + 1] for name, values in scalars.items()})
+        return totals
+
+    def profile(self, batch: Batches) -> list:
+        return self.program.profile(self._gradients.feeds(batch.part(0, self.capacity)), len(batch))
+
+
+def stepper(engine: Engine, task: Task, settings: TrainSettings, samples: int, team: Team) -> Stepper:
+    """The stepper for batches of which this process takes at most `samples`, compiled once."""
+    chunk = chunk_size(engine.network, LARGEST_CHUNK)
+    in_chunks = settings.batch == "all" and samples > chunk and not task.normalizes_batches
+
+    def build() -> Stepper:
+        if in_chunks or team.size > 1:
+            return SummedSteps(engine, task, settings, chunk if in_chunks else samples, team)
+        return WholeSteps(engine, task, settings, samples)
+
+    optimizer = settings.optimizer.name, repr(settings.optimizer.arguments | {"lr": None}), settings.clip
+    return engine.once(("step", task.key, optimizer, "chunks" if in_chunks else samples, team.size), build)

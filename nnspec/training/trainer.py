@@ -1,0 +1,207 @@
+"""The training loop. It returns to Python about ten times a second, and at each record."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Iterator, Sequence
+from contextlib import ExitStack
+from dataclasses import dataclass
+from typing import TYPE_CHECKING
+
+import numpy as np
+
+from nnspec.data.splits import Epoch, Split
+from nnspec.errors import NnspecError
+from nnspec.formulas.schedules import SCHEDULES, Clock
+from nnspec.graph.settings import TrainSettings
+from nnspec.training import diagnosis, steppers
+from nnspec.training.engine import Engine
+from nnspec.training.evaluation import Evaluator
+from nnspec.training.interrupts import uninterrupted
+from nnspec.training.minibatch import Arrays, Batches
+from nnspec.training.progress import Progress, Record
+from nnspec.training.stages import Task
+from nnspec.training.team import Team
+
+if TYPE_CHECKING:
+    from nnspec.data.preprocessing import Preprocessing
+
+
+class Watcher:
+    """Told how training goes. Whenever it is told, the trainer's state is fit to be saved."""
+
+    def started(self, trainer: Trainer) -> None:
+        return
+
+    def stepped(self, trainer: Trainer) -> None:
+        return
+
+    def recorded(self, trainer: Trainer, record: Record) -> None:
+        return
+
+    def stopped(self, trainer: Trainer) -> None:
+        """However training ended."""
+
+
+@dataclass(frozen=True)
+class Course:
+    """What to train on, and how."""
+
+    task: Task
+    settings: TrainSettings
+    preprocessing: Preprocessing
+    train: Split
+    validation: Split | None
+
+
+class Trainer:
+    """Trains for the settings' epochs or steps, counted from `first_step`."""
+
+    def __init__(self, engine: Engine, course: Course, progress: Progress, team: Team, first_step: int) -> None:
+        self.engine, self.course, self.progress, self.team = engine, course, progress, team
+        self.settings = settings = course.settings
+        self.best: Arrays | None = None
+        self.keeps_best = settings.patience is not None
+
+        count = len(course.train)
+        self.batch = count if isinstance(settings.batch, str) else min(settings.batch, count)
+        self._least = 2 if course.task.normalizes_batches else 1
+        diagnosis.check_batch(course.task, self.batch)
+        self._usable = count - 1 if self._least > 1 and count % self.batch == 1 else count
+        self.epoch_steps = math.ceil(self._usable / self.batch)
+        self.first_step, self.last_step = first_step, first_step + self.length(settings)
+        self._unit = 1 if settings.steps else self.epoch_steps
+        self._interval = self._unit * settings.validate_every if settings.validate_every else None
+
+        largest_share = max(math.ceil(self.batch / team.size), min(2 * self._least - 1, self.batch))
+        self.stepper = steppers.stepper(engine, course.task, settings, largest_share, team)
+        self.evaluator = Evaluator(engine, course.task, course.preprocessing, team)
+
+    def length(self, settings: TrainSettings) -> int:
+        """The steps that these settings ask for."""
+        by_epochs = None if settings.epochs is None else settings.epochs * self.epoch_steps
+        return min(steps for steps in (by_epochs, settings.steps) if steps is not None)
+
+    @property
+    def stalled(self) -> bool:
+        """Whether `patience` has run out, as of the last record."""
+        progress, patience = self.progress, self.settings.patience
+        if patience is None or progress.best_score is None or progress.samples:
+            return False
+        waited = progress.step - progress.best_step
+        return waited > 0 and waited >= patience * self.epoch_steps and self._validates()
+
+    def run(self, watchers: Sequence[Watcher] = ()) -> None:
+        self._adopt_optimizer()
+        with ExitStack() as stack:
+            for watcher in watchers:
+                watcher.started(self)
+                stack.callback(watcher.stopped, self)
+            self._loop(watchers)
+
+    def _loop(self, watchers: Sequence[Watcher]) -> None:
+        progress = self.progress
+        while True:
+            if progress.samples and self._records():
+                record = self._record()
+                for watcher in watchers:
+                    watcher.recorded(self, record)
+            if progress.step >= self.last_step or self.stalled:
+                return
+            if progress.position >= self._usable:
+                progress.begin_epoch()
+            for batches in self._batches_to_next_stop():
+                while len(batches):
+                    now = batches.some(0, self.stepper.steps_per_call)
+                    self._take(now)
+                    batches = batches.some(len(now), len(batches))
+                    for watcher in watchers:
+                        watcher.stepped(self)
+
+    def _adopt_optimizer(self) -> None:
+        """Another optimizer, or one for other weights, starts afresh."""
+        progress, slots = self.progress, self.stepper.learning.slots
+        optimizer = [self.settings.optimizer.name, *slots]
+        if optimizer != progress.optimizer:
+            if progress.optimizer:
+                self.engine.write({name: np.zeros(shape, np.float32) for name, shape in slots.items()})
+            progress.optimizer, progress.optimizer_start = optimizer, progress.step
+
+    def _validates(self) -> bool:
+        progress = self.progress
+        if progress.step >= self.last_step:
+            return True
+        return progress.step % self._interval == 0 if self._interval else progress.position >= self._usable
+
+    def _records(self) -> bool:
+        ends_epoch = self.progress.position >= self._usable
+        return self._validates() or (ends_epoch and not self.settings.steps)
+
+    def _batches_to_next_stop(self) -> Iterator[Batches]:
+        progress = self.progress
+        steps = self.last_step - progress.step
+        if self._interval:
+            steps = min(steps, self._interval - progress.step % self._interval)
+        return self.batches(progress.position, min(self._usable, progress.position + steps * self.batch))
+
+    def batches(self, start: int, stop: int) -> Iterator[Batches]:
+        """This rank's part of the batches between two positions of the current epoch."""
+        split, seed = self.course.train, self.settings.seed
+        epoch = Epoch(seed, self.progress.epoch, self.settings.shuffle)
+        most = max(1, split.block_size // self.batch)
+        runs = []  # of equal batches: where each starts, its steps and its batches' size
+        while start < stop:
+            size = min(self.batch, stop - start)
+            runs.append((start, min(most, (stop - start) // size), size))
+            start += runs[-1][1] * size
+
+        def positions(start: int, steps: int, size: int) -> np.ndarray:
+            mine = self.team.share(size, self._least)
+            return (start + size * np.arange(steps)[:, None] + np.arange(mine.start, mine.stop)).ravel()
+
+        cuts = (positions(*run) for run in runs)
+        at_hand = split.block_size >= len(split)  # nothing to read ahead
+        blocks = (split.block(cut, epoch) for cut in cuts) if at_hand else split.blocks(cuts, epoch)
+        for (_, steps, size), block in zip(runs, blocks):
+            yield Batches.of(block, steps, size, self.team.share(size, self._least).start, self.progress.step, seed)
+
+    def _take(self, batches: Batches) -> None:
+        progress, schedule = self.progress, self.settings.schedule
+        steps = np.arange(len(batches)) + (progress.step - progress.schedule_start)
+        factors = SCHEDULES[schedule.name](
+            Clock(steps, progress.horizon, self._unit, progress.scores), **schedule.arguments
+        )
+        rates = self.settings.optimizer.arguments["lr"] * factors
+        with uninterrupted():
+            totals = self.stepper(batches, rates, progress.step - progress.optimizer_start)
+            finite = np.isfinite(totals["loss"])
+            taken = len(finite) if finite.all() else int(finite.argmin())
+            progress.advance(totals, rates[:taken], batches.size)
+        if taken < len(batches):
+            failed = batches.some(taken, taken + 1)
+            raise diagnosis.explain(self.engine, self.course.task, self.stepper.capacity, failed, self.team, progress)
+
+    def _record(self) -> Record:
+        progress, validation = self.progress, self.course.validation
+        record: Record = {"epoch": progress.epoch + 1, "step": progress.step, "lr": progress.rate}
+        record |= {name: total / progress.samples for name, total in progress.totals.items()}
+        record |= {f"val_{name}": None for name in progress.totals}
+        score = record["loss"] if self._validates() else None
+        if validation and score is not None:
+            record |= {f"val_{name}": value for name, value in self.evaluator.metrics(validation).items()}
+            score = record["val_loss"]
+            if not math.isfinite(score):
+                raise NnspecError(f"the validation loss is {score} after step {progress.step}", diagnosis.DIVERGED)
+        if accuracy := next((name for name in progress.totals if name.endswith(".accuracy")), None):
+            record |= {"accuracy": record[accuracy], "val_accuracy": record[f"val_{accuracy}"]}
+        improved = score is not None and (progress.best_score is None or score < progress.best_score)
+        with uninterrupted():
+            if improved:
+                progress.best_score, progress.best_step = score, progress.step
+                if self.keeps_best and validation:
+                    self.best = self.engine.read(self.engine.network.parameters)
+            if score is not None:
+                progress.scores.append(score)
+            progress.history.append(record)
+            progress.totals, progress.samples = {}, 0
+        return record
