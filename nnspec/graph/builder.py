@@ -110,7 +110,8 @@ class Builder:
         if step.sequence or source.ids:
             return ()
         from_vector = source.name in self._vectors or len(source.shape) == 1
-        if step.kind == "flatten" or step.arguments.get("kernel") == "global" or step.arguments.get("keep") == "last" or (from_vector and step.layer and step.layer.positionwise):
+        collapses = step.kind == "flatten" or "global" in step.arguments.values() or "last" in step.arguments.values()
+        if collapses or (from_vector and step.layer and step.layer.positionwise):
             self._vectors.add(step.name)
         if step.kind == "dense" and step.arguments and (from_vector or len(source.shape) == 3):
             return (step.arguments["units"],)

@@ -18,8 +18,6 @@ from nnspec.ir.tensor import Shape
 from nnspec.syntax import limits, tree
 from nnspec.syntax.diagnostics import error
 
-_TOTALS = ("params", "macs")
-
 
 class Declarations:
     def __init__(self, flow: Flow, blocks: Collection[str]) -> None:
@@ -118,7 +116,8 @@ class Declarations:
         check_name(node.name, self._blocks)
 
     def _expect(self, node: tree.Expect, place: Place) -> None:
-        if any(isinstance(part, tree.Name) and part.text in _TOTALS for part in tree.walk(node)):
+        undefined = {part.text for part in tree.walk(node) if isinstance(part, tree.Name)} - place.names.keys()
+        if undefined & {"params", "macs"}:
             self._about_totals[node] = place
             return
         wanted = self._flow.evaluator.definite(node.claim, place.names)

@@ -40,12 +40,12 @@ def define_constants(
 ) -> None:
     for let in files.definitions:
         if isinstance(let, tree.Let):
-            with faults.gathering():
-                expression = let.value
-                if let.name.text in overrides:
-                    top.names[let.name.text] = UNKNOWN
-                    is_text = isinstance(expression, tree.Constant) and isinstance(expression.value, str)
+            expression = let.value
+            if let.name.text in overrides:
+                is_text = isinstance(expression, tree.Constant) and isinstance(expression.value, str)
+                with faults.gathering():
                     expression = override_expression(let.name.text, overrides[let.name.text], is_text)
+            with faults.gathering():
                 define(let.name, expression, top, top, evaluator)
 
 

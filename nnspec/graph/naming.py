@@ -10,8 +10,6 @@ from nnspec.layers import LAYERS
 from nnspec.syntax import tree
 from nnspec.syntax.diagnostics import Label, SpecError, error
 
-BUILT_IN_VALUES = ("features", "classes", "params", "macs", "it")
-
 
 @dataclass(frozen=True)
 class StepName:
@@ -59,8 +57,6 @@ def check_name(name: tree.Name, blocks: Collection[str] | None = None) -> None:
     """Give `blocks` for a name that can stand as a step, and so must not hide a layer or a block."""
     if "." in name.text:
         raise error("reserved-name", "a name cannot have a dot in it", name.span)
-    if name.text in BUILT_IN_VALUES:
-        raise error("reserved-name", f"`{name.text}` has a meaning already, so it cannot be a name", name.span)
     if blocks is not None and (name.text in (*LAYERS, "reuse") or name.text in blocks):
         what = "a block" if name.text in blocks else "a layer"
         raise error("reserved-name", f"`{name.text}` is {what}, so it cannot be a name", name.span)

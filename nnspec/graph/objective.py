@@ -56,7 +56,7 @@ def _target_kind(loss: str, last: Step) -> TargetKind:
 
 def check_training(network: Network, train: TrainSettings) -> list[Diagnostic]:
     """Raises a SpecError if this network cannot be trained so. Returns the warnings."""
-    found = list(training_faults(network, train))
+    found = list(training_faults(network, train, bool(network.facts and network.facts.next_symbol)))
     frozen = network.steps_under(train.freeze)
     if not any(weight.trained and weight.step not in frozen for weight in network.parameters.values()):
         message = "every weight is frozen" if network.parameters else "this network has no weights to train"
@@ -64,7 +64,7 @@ def check_training(network: Network, train: TrainSettings) -> list[Diagnostic]:
     return raise_errors(found)
 
 
-def training_faults(network: Network, train: TrainSettings) -> Iterator[Diagnostic]:
+def training_faults(network: Network, train: TrainSettings, next_symbol: bool) -> Iterator[Diagnostic]:
     yield from loss_faults(network, train)
     for name in train.freeze:
         if not any(network.steps[step].parameters for step in network.steps_under([name])):
@@ -73,7 +73,7 @@ def training_faults(network: Network, train: TrainSettings) -> Iterator[Diagnost
             help = f"did you mean `{near}`?" if near and name not in network.results else "`nnspec inspect` lists them"
             yield Diagnostic("unknown-name", message, train.spans.get("freeze", network.span), help=help)
     yield from _blocked_gradients(network, train)
-    if network.facts and network.facts.next_symbol:
+    if next_symbol:
         yield from _seen_answers(network)
 
 

@@ -105,6 +105,12 @@ class Spec:
             self._latest = self._checked(elaborate(self.files, self.overrides, facts), [])
         return self._net(self._latest)
 
+    def warnings_without_data(self) -> list[Diagnostic]:
+        """For a spec whose data is not there yet: what its outline shows, and that the rest is unchecked."""
+        message = f"{self.data.path} does not exist, so the shapes that depend on it were not checked"
+        missing = Diagnostic("needs-data", message, self._spans["data"]["path"], severity="warning")
+        return [*self._net(self._latest).warnings, missing]
+
     def train_with(self, **values: Any) -> TrainSettings:
         """The `train` block with these keys changed. None switches off a key that can be off."""
         faults = Faults()
@@ -160,7 +166,8 @@ class Spec:
             found += lint(network, elaboration.complete and not others, named)
             will_train = self._spans["train"] or self.has_data
             if elaboration.complete and will_train:
-                found += training_faults(network, self.train)
+                is_text = self.data.text is not None or str(self.data.path).lower().endswith(".txt")
+                found += training_faults(network, self.train, network.facts.next_symbol if network.facts else is_text)
             elif not elaboration.diagnostics:
                 found += loss_faults(network, self.train)
         warnings = raise_errors(found)

@@ -173,7 +173,7 @@ def _show(scope: Scope, windows: tuple[Window, ...]) -> None:
     scope.reads = windows
     scope.working += by_axis([window.arithmetic for window in windows])
     if any(window.padded > window.length for window in windows):
-        scope.working += [f"padding of {line}" for line in by_axis([w.padding_in_words for w in windows])]
+        scope.working += by_axis([f"padded by {window.padding_in_words}" for window in windows])
 
 
 def _slides(windows: Sequence[Window]) -> list[Slide]:

@@ -1,0 +1,68 @@
+"""What `inspect` tells of a network: for each step its size, its cost and its working; and the memory to train it."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+
+from nnspec.formulas.optimizers import slot_count
+from nnspec.graph.network import Network
+from nnspec.graph.reach import receptive_fields
+from nnspec.graph.settings import TrainSettings
+from nnspec.graph.steps import Step
+from nnspec.ir.sources import feed
+from nnspec.ir.tensor import Batch, Shape
+from nnspec.layers.parameters import Parameter
+from nnspec.layers.scope import Training
+from nnspec.passes.footprint import training_bytes
+
+
+@dataclass(frozen=True)
+class StepSummary:
+    name: str
+    kind: str
+    shape: Shape
+    params: int  # shared weights count where they first appear
+    macs: int
+    receptive_field: Shape | None  # along each axis of the input; None if that is a vector
+    working: tuple[str, ...]
+
+
+def summarize(network: Network) -> list[StepSummary]:
+    fields = receptive_fields(network)
+    summaries = []
+    for name, step in network.steps.items():
+        read = [network.parameters[weight] for weight in step.parameters]
+        own = [weight for weight in read if weight.step == name and weight.trained]
+        working = (*step.working, *_weights_working(step, read, own), *_field_working(step, fields))
+        params = sum(weight.size for weight in own)
+        summaries.append(StepSummary(name, step.kind, step.shape, params, step.macs, fields[name] or None, working))
+    return summaries
+
+
+def _weights_working(step: Step, read: list[Parameter], own: list[Parameter]) -> list[str]:
+    lines = []
+    if own:
+        terms = " + ".join("*".join(map(str, weight.shape)) for weight in own)
+        lines.append(f"parameters: {terms} = {sum(weight.size for weight in own):,}")
+    if shared := [weight.name for weight in read if weight.step != step.name]:
+        lines.append(f"shares {', '.join(shared)}")
+    return lines
+
+
+def _field_working(step: Step, fields: dict[str, Shape]) -> list[str]:
+    before = [fields[source] for source in step.inputs]
+    if all(field == fields[step.name] for field in before):
+        return []
+    return [f"receptive field: {' and '.join(map(by_axes, before))} -> {by_axes(fields[step.name])}"]
+
+
+def by_axes(lengths: Shape | None) -> str:
+    return "x".join(map(str, lengths)) if lengths else "-"
+
+
+def training_memory(network: Network, train: TrainSettings, batch: int) -> int:
+    """Bytes, for weights, optimizer state and a batch's buffers."""
+    per_sample = (Batch(batch),)
+    training = Training(feed("live samples", per_sample), feed("sample keys", per_sample))
+    trace = network.trace(network.feeds(batch), training)
+    return training_bytes(trace.outputs.values(), slot_count(train.optimizer.name, train.optimizer.arguments))
