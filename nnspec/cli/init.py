@@ -12,6 +12,7 @@ import typer
 from nnspec.cli.output import say
 from nnspec.data.examples import copy_example, examples
 from nnspec.data.settings import ColumnName, DataSettings
+from nnspec.data.wants import TargetKind
 from nnspec.errors import NnspecError
 
 DEFAULT_EXAMPLE = "lenet"
@@ -20,6 +21,9 @@ DEFAULT_EXAMPLE = "lenet"
 class Task(StrEnum):
     classify = "classify"
     regress = "regress"
+
+
+_TARGET_KINDS: dict[Task | None, TargetKind] = {Task.classify: "classes", Task.regress: "numbers"}
 
 
 def init(
@@ -77,7 +81,7 @@ def _write_starter(settings: DataSettings, task: Task | None, output: Path | Non
     spec = output or Path(f"{name}.nn")
     if spec.exists():
         raise NnspecError(f"{spec} already exists", "move it, or name another file with -o")
-    dataset = survey(settings, task and ("classes" if task is Task.classify else "numbers"), progress=True)
+    dataset = survey(settings, _TARGET_KINDS.get(task), progress=True)
     for column, how in dataset.columns:
         say(f"  {column:{max(len(other) for other, _ in dataset.columns)}}  {how}")
     for warning in dataset.warnings:

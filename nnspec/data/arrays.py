@@ -33,7 +33,7 @@ def as_array(values: Any, what: str) -> Field:
 
 def named_arrays(x: Any, y: Any, wants: Wants) -> dict[str, Field]:
     """`x` and `y` are each one array, or a mapping from names to arrays."""
-    arrays = {}
+    arrays: dict[str, Field] = {}
     for default, given, wanted in ("x", x, wants.inputs), ("y", y, wants.targets):
         if isinstance(given, Mapping):
             arrays |= {name: as_array(values, name) for name, values in given.items()}

@@ -139,7 +139,7 @@ class Assembly:
         """One pass over every sample finds bad values before training does, and repeats of training samples."""
         hashes = {name: split.hashes() for name, split in splits.items()}
         seen = np.sort(hashes["train"][0] + hashes["train"][1])
-        fingerprint = {}
+        fingerprint: dict[str, str] = {}
         for name, (inputs, targets) in hashes.items():
             if name != "test":
                 fingerprint |= {f"{name} samples": f"{len(inputs):,}", f"{name} values": digest(inputs, targets)}
@@ -149,7 +149,7 @@ class Assembly:
             )
             if repeats:
                 self.report.warnings.append(
-                    f"{repeats:,} of the {len(own):,} {name} rows repeat a training row, so the {name} score may flatter"
+                    f"{repeats:,} of the {len(own):,} {name} rows repeat a training row, so its score may flatter"
                 )
         return fingerprint
 

@@ -32,5 +32,5 @@ def _cropped(images: np.ndarray, pad: int, drawn: np.ndarray, black: np.ndarray)
     padded[...] = black
     padded[..., pad : pad + height, pad : pad + width] = images
     top, left = (drawn.astype(float) * (2 * pad + 1)).astype(int).T
-    windows = sliding_window_view(padded, (height, width), axis=(-2, -1))  # type: ignore[call-overload]
+    windows = sliding_window_view(padded, (height, width), axis=(-2, -1))
     return windows[np.arange(len(images)), ..., top, left, :, :]

@@ -8,8 +8,10 @@ from typing import Any
 
 import numpy as np
 
+from nnspec.data import memory
 from nnspec.data.wants import Shape
 
+ALWAYS_FITS = 2**24  # bytes
 CHUNK_VALUES = 2**19  # a pass over the data works on this many values at a time, so that they stay in cache
 
 
@@ -89,10 +91,8 @@ def size_in_bytes(field: Field) -> int:
 
 def fits_in_memory(*fields: Field) -> bool:
     """Data may take a quarter of the memory; the rest is for the network and the system's file cache."""
-    from nnspec.data.memory import memory_limit
-
     size = sum(map(size_in_bytes, fields))
-    return size < 2**24 or size < memory_limit() // 4
+    return size < ALWAYS_FITS or size < memory.memory_limit() // 4
 
 
 def distinct_values(field: Field) -> np.ndarray:

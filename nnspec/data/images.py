@@ -40,8 +40,8 @@ class ImageFolder:
     def parts(self, wants: Wants) -> dict[str, Part]:
         folders = _subfolders(self._path)
         parts = {_PART_NAMES[name.lower()]: path for name, path in folders.items() if name.lower() in _PART_NAMES}
-        if "train" not in parts and len(parts) < len(folders):
-            parts = {}
+        if len(parts) < len(folders) and not ("train" in parts and _subfolders(parts["train"])):
+            parts = {}  # they are classes, as in bus/ and train/
         if parts and (others := [name for name in folders if name.lower() not in _PART_NAMES]):
             self._warnings.append(f"{self._path}: left out {listed(others)}, beside train, val and test")
         found, shape = {}, wants.inputs[0].shape
@@ -103,7 +103,7 @@ class ImageFolder:
     def _list_images(self, folder: Path) -> tuple[str, ...]:
         if not folder.is_dir():
             return (str(folder),)
-        files, others = list[str](), []
+        files, others = list[str](), list[str]()
         for entry in entries(folder):
             if not entry.is_dir():
                 is_image = entry.name.lower().endswith(SUFFIXES)

@@ -111,7 +111,7 @@ class Column:
         values = next(iter(readings.values()))
         if len(readings) == 2:
             either = (np.nan_to_num(readings["."]) != np.nan_to_num(readings[","])) & (self.counts > 0)
-            sign = "," if any("," in self.texts[code] for code in np.flatnonzero(either)) else "."
+            sign = "," if any("," in self.texts[code] for code in np.flatnonzero(either).tolist()) else "."
             mark = settle(sign, set(self.table.marks), self.table.separator) if either.any() else "."
             if not mark:
                 message = f"{self.cell(either)} has either a decimal mark or a thousands mark"

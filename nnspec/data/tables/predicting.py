@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 
 from nnspec.data.arrays import as_array, raw_target
+from nnspec.data.fields import Field
 from nnspec.data.parts import Origin, Part, counted, listed
 from nnspec.data.preprocessing import Preprocessing
 from nnspec.data.tables.columns import Columns
@@ -106,7 +107,7 @@ def part_from_values(preprocessing: Preprocessing, values: Any, y: Any, wants: W
     return part if len(part.targets) == len(wants.targets) else _with_answers(part, y, wants)
 
 
-def _stacked(rows: np.ndarray, count: int) -> np.ndarray:
+def _stacked(rows: np.ndarray, count: int) -> Field:
     return rows.reshape(count, -1, rows.shape[-1])
 
 

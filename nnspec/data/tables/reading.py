@@ -122,28 +122,29 @@ def _unclosed_quote(source: str, line: int) -> NnspecError:
 
 
 @contextmanager
-def _parquet(path: Path) -> Iterator[Any]:
+def _selected(path: Path, what: str) -> Iterator[Any]:
     import duckdb
 
     literal = "".join(f"[{sign}]" if sign in "[*?" else sign for sign in str(path.resolve()))  # DuckDB expands globs
     try:
         with duckdb.connect(config={"autoinstall_known_extensions": False}) as connection:
-            yield connection.read_parquet(literal)
+            yield connection.execute(f"select {what} from read_parquet(?, hive_partitioning = false)", [literal])
     except duckdb.Error as error:
         raise NnspecError(f"cannot read {path} as Parquet: {str(error).splitlines()[0]}") from None
 
 
 def _read_parquet(path: Path, progress: bool) -> Table:
     def read() -> Iterator[Chunk]:
-        with _parquet(path) as file, progress_bar(f"Reading {path}", len(file), progress) as advance:
-            texts, done = file.project("coalesce(columns(*)::varchar, '')"), 0
-            while rows := texts.fetchmany(max(_CHUNK_ROWS, _CHUNK_CELLS // len(names))):
-                yield list(chain.from_iterable(rows)), range(done + 1, done + len(rows) + 1)
-                done += len(rows)
-                advance(done)
+        with _selected(path, "coalesce(columns(*)::varchar, '')") as texts:
+            done = 0
+            with progress_bar(f"Reading {path}", count, progress) as advance:
+                while rows := texts.fetchmany(max(_CHUNK_ROWS, _CHUNK_CELLS // len(names))):
+                    yield list(chain.from_iterable(rows)), range(done + 1, done + len(rows) + 1)
+                    done += len(rows)
+                    advance(done)
 
-    with _parquet(path) as file:
-        names = tuple(file.columns)
+    with _selected(path, "count(columns(*) is null)") as counts:
+        names, count = tuple(column[0] for column in counts.description), counts.fetchone()[0]
     return _stored(path, read, names, ".", None)
 
 

@@ -75,7 +75,7 @@ class Roles:
             if column in targets:
                 how = "target; its past values are inputs" if column.name in features else "target"
             rows.append((column.name, "orders the rows" if column is self.time else how))
-        summary = []
+        summary: list[tuple[str, str]] = []
         for how, group in groupby(rows, key=lambda row: row[1]):
             run = list(group)
             summary += run if len(run) <= _LONGEST_RUN else [(f"{run[0][0]} to {run[-1][0]} ({len(run)})", how)]
