@@ -9,9 +9,11 @@ from pathlib import Path
 from typing import Any
 
 from nnspec import model_file
+from nnspec.argument_types import spelled
 from nnspec.data.csv_output import write_csv
 from nnspec.data.dataset import Dataset, differences
 from nnspec.errors import NnspecError
+from nnspec.graph.steps import Step
 from nnspec.loading import MODEL_FILE
 from nnspec.training import run_folder
 from nnspec.training.interrupts import uninterrupted
@@ -91,10 +93,13 @@ def identity(learner: Learner) -> dict[str, str]:
     return described | {f"train.{key}": str(getattr(settings, key)) for key in keys}
 
 
-def _described(step: Any) -> str:
-    return (
-        f"{step.description} of {', '.join(step.inputs)}" if step.inputs else f"{step.description} {list(step.shape)}"
-    )
+def _described(step: Step) -> str:
+    """By its arguments' values, since a constant may change while its text stays."""
+    if not step.inputs:
+        return f"input {list(step.shape)}" + (f" of {step.ids}" if step.ids else "")
+    arguments = ", ".join(f"{name}={spelled(value)}" for name, value in step.arguments.items() if value is not None)
+    shared = f" with the weights of {step.owner}" if step.owner not in ("", step.name) else ""
+    return f"{step.kind}({arguments}) of {', '.join(step.inputs)}{shared}"
 
 
 def check_same_run(folder: Path, header: dict[str, Any], learner: Learner, dataset: Dataset) -> None:

@@ -44,7 +44,10 @@ def _in_data(batch: Batches) -> tuple[str, str | None] | None:
     for name, values in batch.tables.items():
         for row in batch.rows[0]:
             if not np.isfinite(values[row]).all():
-                return f"{name} holds NaN or infinity, in the sample at index {row}", "fill in or drop such samples"
+                return (
+                    f"sample {row + 1} (counting from 1) holds NaN or infinity in its {name}",
+                    "fill in or drop such samples",
+                )
     return None
 
 

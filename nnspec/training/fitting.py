@@ -31,7 +31,7 @@ from nnspec.training.trainer import Watcher
 def fit(
     learner: Learner, x: Any, y: Any, validation: Any, keys: dict[str, Any], watchers: Sequence[Watcher]
 ) -> History:
-    settings, progress = learner.spec.train_with(**learner.keys | keys), learner.progress
+    settings, progress = learner.settings_with(keys), learner.progress
     if "init_from" in keys and settings.init_from:
         learner.set_weights(Pretrained.read(settings.init_from).weights_for(learner.network))
     dataset = _dataset(learner, x, y, validation, settings)

@@ -113,7 +113,8 @@ def _length(parts: list[np.ndarray]) -> float:
 
 def _random_tables(task: Task, rng: np.random.Generator) -> Arrays:
     """Inputs are positive, so that a formula may take their log or root."""
-    inputs, targets = {}, {}
+    inputs: Arrays = {}
+    targets: Arrays = {}
     for one in task.network.inputs:
         size = (SAMPLES, *one.shape)
         inputs[one.name] = rng.integers(one.ids, size=size) if one.ids else rng.uniform(0.01, 2, size)

@@ -39,7 +39,8 @@ class Learner:
     def __init__(self, source: Source, seed: int | None, threads: int | None, shows_progress: bool) -> None:
         self.spec, self.folder, self.threads = source.spec, source.folder, threads
         self.keys: dict[str, Any] = {} if seed is None else {"seed": seed}  # train keys that override the spec's
-        self.settings = self.spec.train_with(**self.keys)
+        self._settings: dict[str, TrainSettings] = {}
+        self.settings = self.settings_with({})
         self.facts, self.fitted = source.facts, source.preprocessing
         self.progress = Progress()
         self.shows_progress = shows_progress
@@ -178,10 +179,17 @@ class Learner:
         self.engine.write(checked_weights(self.network, weights))
         self.has_random_weights = False
 
+    def settings_with(self, keys: dict[str, Any]) -> TrainSettings:
+        """Parsed once, since a loop may call `fit` for every epoch."""
+        keys = self.keys | keys
+        if repr(keys) not in self._settings:
+            self._settings[repr(keys)] = self.spec.train_with(**keys)
+        return self._settings[repr(keys)]
+
     def keep_keys(self, keys: dict[str, Any]) -> None:
         """From now on these train keys override the spec's, also in a saved model."""
         self.keys |= keys
-        self.settings = self.spec.train_with(**self.keys)
+        self.settings = self.settings_with({})
 
     def header(self) -> dict[str, Any]:
         stored = self.spec.stored()

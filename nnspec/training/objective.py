@@ -5,14 +5,16 @@ from __future__ import annotations
 import functools
 import operator
 from collections.abc import Mapping
+from dataclasses import dataclass
 
 import numpy as np
 
+from nnspec.argument_types import Choice
 from nnspec.data.wants import Wants
-from nnspec.formulas.losses import LOSS_AFTER, LOSSES
+from nnspec.formulas.losses import LOSS_AFTER
 from nnspec.graph.network import Network, Trace
 from nnspec.graph.objective import loss_terms
-from nnspec.graph.settings import LossTerm, TrainSettings
+from nnspec.graph.settings import TrainSettings
 from nnspec.ir.reductions import argmax, mean
 from nnspec.ir.scalar import equal
 from nnspec.ir.sources import variable
@@ -21,17 +23,28 @@ from nnspec.layers.shapes import features_last
 from nnspec.training.minibatch import Minibatch
 
 
+@dataclass(frozen=True)
+class Term:
+    weight: float
+    loss: Choice
+    result: str
+
+    @property
+    def has_target(self) -> bool:
+        return self.loss.name != "mean"
+
+
 class Objective:
     def __init__(self, network: Network, settings: TrainSettings, wants: Wants) -> None:
-        self.terms = loss_terms(network, settings)
+        self.terms = [Term(term.weight, term.loss, str(term.result)) for term in loss_terms(network, settings)]
         self.wants = wants
         self.kinds = {target.name: target.kind for target in wants.targets}
         self.balanced = [term.result for term in self.terms if term.loss.arguments.get("weights") == "balanced"]
         self.text = " + ".join(map(self._describe, self.terms))
 
-    def _describe(self, term: LossTerm) -> str:
+    def _describe(self, term: Term) -> str:
         weight = "" if term.weight == 1 else f"{term.weight} * "
-        return f"{weight}{term.loss}" + (f" of {term.result}" if len(self.terms) > 1 or _is_free(term) else "")
+        return f"{weight}{term.loss}" + (f" of {term.result}" if len(self.terms) > 1 or not term.has_target else "")
 
     def metric(self, target: str, name: str) -> str:
         """A metric's name, which says whose it is if there are several targets."""
@@ -55,15 +68,15 @@ class Scores:
         self.targets: dict[str, Tensor] = {}
         with originating(Origin("loss", objective.text)):
             for term in objective.terms:
-                if not _is_free(term) and term.result not in self.targets:
+                if term.has_target and term.result not in self.targets:
                     self.outputs[term.result] = self._read_by(term)
                     self.targets[term.result] = self._target(term.result, batch)
             self.loss = self.loss_of({})
 
-    def _read_by(self, term: LossTerm) -> Tensor:
+    def _read_by(self, term: Term) -> Tensor:
         if term.loss.name in LOSS_AFTER.values():
             return self._trace.logits[term.result]
-        outputs = self._trace.values if _is_free(term) else self._trace.outputs
+        outputs = self._trace.outputs if term.has_target else self._trace.values
         return features_last(outputs[term.result])
 
     def _target(self, name: str, batch: Minibatch) -> Tensor:
@@ -75,12 +88,12 @@ class Scores:
         """The loss, if `stand_ins` took the place of those outputs."""
         parts = []
         for term in self._objective.terms:
-            values = stand_ins.get(term.result) or self._read_by(term)
-            if not _is_free(term):
+            values = self._read_by(term)
+            if term.has_target:
                 arguments = dict(term.loss.arguments)
                 if arguments.get("weights") == "balanced":
                     arguments["weights"] = variable(_weights_variable(term.result), (values.features,))
-                values = LOSSES[term.loss.name](values, self.targets[term.result], **arguments)
+                values = term.loss.function(stand_ins.get(term.result, values), self.targets[term.result], **arguments)
             parts.append(_per_sample(values) * term.weight)
         return functools.reduce(operator.add, parts)
 
@@ -97,11 +110,6 @@ class Scores:
                     target = self.targets[name] if kind == "classes" else self.targets[name] > 0.5
                     found[self._objective.metric(name, "accuracy")] = _per_sample(equal(self.guess(name), target))
         return found
-
-
-def _is_free(term: LossTerm) -> bool:
-    """`mean(name)` has no target."""
-    return term.loss.name == "mean"
 
 
 def _per_sample(values: Tensor) -> Tensor:

@@ -68,7 +68,8 @@ def evaluate(learner: Learner, data: Any, y: Any) -> dict[str, Any]:
 def _samples(learner: Learner, data: Any, y: Any, targets: bool) -> tuple[Samples, str]:
     """The samples, and what to call them. Without data, they are the model's own that it has seen least of."""
     if data is None:
-        dataset = learner.dataset if learner.spec.has_data else _recorded_dataset(learner)
+        is_recorded = learner.folder and not learner.spec.has_data
+        dataset = _recorded_dataset(learner) if is_recorded else learner.dataset
         part = next(name for name in PARTS if dataset.splits.get(name))
         if not targets:
             log.info(f"no data was named, so these are the predictions for {PARTS[part]}")

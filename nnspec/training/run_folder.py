@@ -93,9 +93,10 @@ def recorded_data(folder: Path | None) -> tuple[DataSettings, int, dict[str, str
         raise NnspecError("a model file does not know where its data is", "name the data, or give the run's folder")
     try:
         record = json.loads((folder / RECORD).read_bytes())
-        settings = _with_tuples(record["data"]) | {key: Path(record["data"][key]) for key in record["paths"]}
-        normalize = settings["normalize"] and Normalize(**_with_tuples(settings["normalize"]))
-        return DataSettings(**settings | {"normalize": normalize}), record["seed"], record["fingerprint"]
+        settings = _with_tuples(record["data"])
+        settings.update({key: Path(settings[key]) for key in record["paths"]})
+        settings["normalize"] = settings["normalize"] and Normalize(**_with_tuples(settings["normalize"]))
+        return DataSettings(**settings), record["seed"], record["fingerprint"]
     except (ValueError, LookupError, TypeError):
         raise NnspecError(f"{folder / RECORD} is damaged", "name the data instead") from None
 

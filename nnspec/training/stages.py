@@ -8,7 +8,7 @@ import operator
 from collections.abc import Mapping
 from dataclasses import dataclass
 
-from nnspec.formulas.optimizers import OPTIMIZERS, ByStep, Update
+from nnspec.formulas.optimizers import ByStep, Update
 from nnspec.graph.network import Network
 from nnspec.graph.settings import TrainSettings
 from nnspec.ir.autodiff import gradient
@@ -75,12 +75,12 @@ class Learning:
 def learn(gradients: Mapping[Tensor, Tensor], settings: TrainSettings) -> Learning:
     learning = Learning({}, {}, {})
     with originating(Origin("update", settings.optimizer.name)):
-        arguments = settings.optimizer.arguments | {"lr": feed("lr", ())}
+        arguments = {**settings.optimizer.arguments, "lr": feed("lr", ())}
         factor = _clipping(gradients, settings.clip) if settings.clip else 1.0
         supplied: dict[str, Tensor] = {}
         for weight, slope in gradients.items():
             update = Update(name_of(weight), weight, slope * factor, scalars=learning.scalars, feeds=supplied)
-            learning.updates[weight] = OPTIMIZERS[settings.optimizer.name](update, **arguments)
+            learning.updates[weight] = settings.optimizer.function(update, **arguments)
             learning.updates.update(update.slots)
             learning.slots.update({name_of(slot): slot.shape for slot in update.slots})
     return learning

@@ -138,5 +138,5 @@ def stepper(engine: Engine, task: Task, settings: TrainSettings, samples: int, t
             return SummedSteps(engine, task, settings, chunk if in_chunks else samples, team)
         return WholeSteps(engine, task, settings, samples)
 
-    optimizer = settings.optimizer.name, repr(settings.optimizer.arguments | {"lr": None}), settings.clip
+    optimizer = settings.optimizer.name, repr({**settings.optimizer.arguments, "lr": None}), settings.clip
     return engine.once(("step", task.key, optimizer, "chunks" if in_chunks else samples, team.size), build)

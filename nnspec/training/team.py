@@ -51,6 +51,10 @@ class Team:
         takers = max(1, min(self.size, count // least))
         return range(count * self.rank // takers, count * (self.rank + 1) // takers) if self.rank < takers else range(0)
 
+    def largest_share(self, batch: int, least: int) -> int:
+        """The most that any rank gets of a batch of up to this size."""
+        return max(-(-batch // self.size), min(2 * least - 1, batch))
+
     def neighbours(self) -> int:
         """How many ranks, this one included, may run on this rank's cores."""
         if not self._world:

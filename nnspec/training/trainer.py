@@ -12,7 +12,7 @@ import numpy as np
 
 from nnspec.data.splits import Epoch, Split
 from nnspec.errors import NnspecError
-from nnspec.formulas.schedules import SCHEDULES, Clock
+from nnspec.formulas.schedules import Clock
 from nnspec.graph.settings import TrainSettings
 from nnspec.training import diagnosis, steppers
 from nnspec.training.engine import Engine
@@ -73,8 +73,9 @@ class Trainer:
         self._unit = 1 if settings.steps else self.epoch_steps
         self._interval = self._unit * settings.validate_every if settings.validate_every else None
 
-        largest_share = max(math.ceil(self.batch / team.size), min(2 * self._least - 1, self.batch))
-        self.stepper = steppers.stepper(engine, course.task, settings, largest_share, team)
+        self.stepper = steppers.stepper(
+            engine, course.task, settings, team.largest_share(self.batch, self._least), team
+        )
         self.evaluator = Evaluator(engine, course.task, course.preprocessing, team)
 
     def length(self, settings: TrainSettings) -> int:
@@ -166,12 +167,11 @@ class Trainer:
             yield Batches.of(block, steps, size, self.team.share(size, self._least).start, self.progress.step, seed)
 
     def _take(self, batches: Batches) -> None:
-        progress, schedule = self.progress, self.settings.schedule
+        progress = self.progress
         steps = np.arange(len(batches)) + (progress.step - progress.schedule_start)
-        factors = SCHEDULES[schedule.name](
-            Clock(steps, progress.horizon, self._unit, progress.scores), **schedule.arguments
+        rates = self.settings.optimizer.arguments["lr"] * self.settings.schedule(
+            Clock(steps, progress.horizon, self._unit, progress.scores)
         )
-        rates = self.settings.optimizer.arguments["lr"] * factors
         with uninterrupted():
             totals = self.stepper(batches, rates, progress.step - progress.optimizer_start)
             finite = np.isfinite(totals["loss"])

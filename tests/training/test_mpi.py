@@ -1,0 +1,77 @@
+import shutil
+import sys
+from pathlib import Path
+
+import psutil
+import pytest
+from training_helpers import NOISY, arrays_of, assert_close, command, launch, wait_for_line, write_run
+
+from nnspec.training.team import Team
+
+MPIEXEC = shutil.which("mpiexec", path=Path(sys.executable).parent) or shutil.which("mpiexec")
+launcher = pytest.mark.skipif(MPIEXEC is None, reason="needs mpiexec")
+pytest.importorskip("mpi4py")
+
+PLAIN = NOISY.replace("batchnorm -> ", "")
+# 45 training samples: the last batch holds one, so some ranks get none.
+KEYS = "optimizer = sgd(0.05, 0.9)", "batch = 11", "clip = 1", "epochs = 3"
+
+
+def ranks(count, *arguments):
+    return launch("train", *arguments, "--threads", 1, before=[MPIEXEC, "-n", str(count)])
+
+
+def finished(process):
+    try:
+        out, err = process.communicate(timeout=120)
+    finally:
+        process.kill()
+    return process.returncode, out, err
+
+
+@launcher
+def test_any_number_of_ranks_gives_the_same_model_even_across_a_resume():
+    spec = write_run(PLAIN, *KEYS)
+    alone = command("train", spec, "--out", "alone", "--threads", 1, "--json").json["history"]
+    status, out, err = finished(ranks(3, spec, "--out", "team", "--epochs", 2))
+    assert (status, out.count("model.safetensors"), err.count("epoch 1/2")) == (0, 1, 1), err
+    assert finished(ranks(2, spec, "--out", "team", "--resume"))[0] == 0
+    assert_close(arrays_of(Path("team/checkpoint.safetensors")), arrays_of(Path("alone/checkpoint.safetensors")))
+    history = command("train", spec, "--out", "team", "--resume", "--threads", 1, "--json").json["history"]
+    assert history == [pytest.approx(record, rel=1e-4) for record in alone]
+
+
+@launcher
+def test_a_fault_stops_all_ranks_with_one_message():
+    status, _, err = finished(ranks(2, write_run(PLAIN, "optimizer = sgd(1e30)")))
+    assert status == 1 and err.count("not finite") == 1 and "Traceback" not in err
+
+
+@launcher
+def test_when_one_rank_is_killed_all_stop_and_the_run_goes_on_with_batchnorm():
+    spec = write_run(NOISY, "batch = 3", "epochs = 1000000")
+    process = ranks(2, spec, "--out", "run")
+    try:
+        wait_for_line(process, "epoch")
+        started = [child for child in psutil.Process(process.pid).children(recursive=True) if not child.children()]
+        started[-1].kill()
+    finally:
+        status = finished(process)[0]
+    assert status != 0 and len(started) == 2 and not psutil.wait_procs(started, 30)[1]
+    assert "resuming" in command("train", spec, "--out", "run", "--resume", "--epochs", 2).err
+
+
+def test_another_mpis_launcher_is_noticed():
+    status, _, err = finished(launch("train", write_run(), env={"OMPI_COMM_WORLD_SIZE": "4"}))
+    assert status == 1 and "started 4 ranks" in err and not Path("runs").exists()
+
+
+@pytest.mark.parametrize("least", [1, 2])
+def test_shares_cover_each_sample_once(least):
+    team = Team()
+    for team.size in range(1, 6):
+        for count in range(least, 13):
+            shares = [team.share(count, least) for team.rank in range(team.size)]
+            assert [sample for share in shares for sample in share] == list(range(count))
+            assert all(len(share) >= least for share in shares if share)
+            assert max(map(len, shares)) <= team.largest_share(count, least)

@@ -1,0 +1,187 @@
+"""Run folders: what they hold, and that nothing loses or changes a run."""
+
+import csv
+import errno
+import os
+import random
+import signal
+import sys
+import time
+from pathlib import Path
+
+import numpy as np
+import pytest
+from training_helpers import NOISY, assert_same, assert_same_run, command, launch, pictures, wait_for_line, write_run
+
+import nnspec
+from nnspec import NnspecError
+from nnspec.training import steppers
+from nnspec.training.trainer import Watcher
+
+posix = pytest.mark.skipif(sys.platform == "win32", reason="needs POSIX signals")
+ONE = "--threads", 1
+
+
+class CtrlC(Watcher):
+    def __init__(self, step):
+        self.step = step
+
+    def stepped(self, trainer):
+        if trainer.progress.step >= self.step:
+            raise KeyboardInterrupt
+
+
+def test_the_model_is_the_epoch_with_the_best_validation_loss():
+    result = command("train", write_run(NOISY, "optimizer = adam(0.5)", "epochs = 12"), "--json", *ONE).json
+    losses = [record["val_loss"] for record in result["history"]]
+    assert result["model"] == str(Path("runs/net/model.safetensors")) and min(losses) < losses[-1]
+    report = command("eval", "runs/net", "--json", *ONE).json
+    assert (report["data"], report["samples"], report["loss"]) == ("the validation rows", 15, min(losses))
+    with Path("runs/net/metrics.csv").open() as file:
+        assert [float(row["val_loss"]) for row in csv.DictReader(file)] == losses
+
+
+def test_a_run_is_never_overwritten():
+    spec = write_run(NOISY, "epochs = 1")
+    assert [command("train", spec, *ONE).out.strip() for _ in range(2)] == [
+        str(Path("runs", name, "model.safetensors")) for name in ("net", "net-2")
+    ]
+    refused = command("train", spec, "--out", "runs/net")
+    assert refused.status == 1 and "--resume" in refused.err
+    Path("runs/net/checkpoint.safetensors").unlink()
+    assert "no checkpoint.safetensors" in command("train", spec, "--out", "runs/net", "--resume").err
+
+
+def test_a_run_that_never_starts_leaves_no_folder():
+    spec = write_run()
+    Path("pictures.npz").unlink()
+    assert command("train", spec).status == 1 and not list(Path().glob("runs/*"))
+
+
+@pytest.mark.parametrize(
+    "keys",
+    [
+        ("schedule = cosine",),
+        ("schedule = plateau(0, 0.5)", "optimizer = adam(0.5)"),
+        ("steps = 23", "validate_every = 5"),
+    ],
+)
+def test_stopped_after_every_step_and_resumed_it_ends_the_same(keys, monkeypatch):
+    spec = write_run(NOISY, *keys)
+    unbroken = nnspec.load(spec, threads=1).train("unbroken")
+    monkeypatch.setattr(steppers, "CALL_SECONDS", 1e-9)
+    for step in 1, 5, 6, 7, 12, 20:
+        with pytest.raises(KeyboardInterrupt):
+            nnspec.load(spec, threads=1).train("broken", resume=True, watchers=[CtrlC(step)])
+    assert nnspec.load(spec, threads=1).train("broken", resume=True).history == unbroken.history
+    assert_same_run("broken", "unbroken")
+
+
+@posix
+def test_killed_at_random_moments_and_resumed_it_ends_the_same():
+    spec, moments = write_run(NOISY, "epochs = 150", "checkpoint_minutes = 0.0001"), random.Random(0)
+    command("train", spec, "--out", "unbroken", *ONE)
+    for _ in range(3):
+        with launch("train", spec, "--out", "killed", "--resume", *ONE) as process:
+            wait_for_line(process, "epoch")
+            time.sleep(moments.uniform(0, 0.03))
+            process.kill()
+    assert "resuming" in command("train", spec, "--out", "killed", "--resume", *ONE).err
+    assert_same_run("killed", "unbroken")
+
+
+@posix
+def test_ctrl_c_saves_and_the_folder_is_locked_until_then():
+    spec = write_run(NOISY, "epochs = 1000000")
+    with launch(
+        "train", spec, "--out", "run", *ONE, preexec_fn=lambda: signal.signal(signal.SIGINT, signal.SIG_DFL)
+    ) as process:
+        try:
+            wait_for_line(process, "epoch")
+            second = command("train", spec, "--out", "run", "--resume")
+            process.send_signal(signal.SIGINT)
+            said = process.communicate(timeout=60)[1]
+        finally:
+            process.kill()
+    assert second.status == 1 and "in use" in second.err
+    assert process.returncode == 130 and "--resume" in said and "Traceback" not in said
+    step = said.split("stopped after step ")[1].split(";")[0]
+    assert f"after step {step}" in command("train", spec, "--out", "run", "--resume", "--epochs", 1, *ONE).err
+
+
+def test_a_full_disk_leaves_the_last_checkpoint_whole(monkeypatch):
+    spec = write_run()
+    command("train", spec, "--out", "unbroken", *ONE)
+    command("train", spec, "--out", "full", "--epochs", 2, *ONE)
+    before = {path: path.read_bytes() for path in Path("full").iterdir()}
+
+    def no_space(descriptor):
+        raise OSError(errno.ENOSPC, os.strerror(errno.ENOSPC))
+
+    with monkeypatch.context() as patch:
+        patch.setattr(os, "fsync", no_space)
+        failed = command("train", spec, "--out", "full", "--resume", *ONE)
+    assert failed.status == 1 and "No space left" in failed.err
+    assert {path: path.read_bytes() for path in Path("full").iterdir()} == before
+    command("train", spec, "--out", "full", "--resume", *ONE)
+    assert_same_run("full", "unbroken")
+
+
+@pytest.mark.parametrize(
+    ("old", "new", "named"),
+    [
+        ("relu", "tanh", "relu1"),
+        ("0.3", "0.2", "dropout1"),
+        ("0.01", "0.02", "train.optimizer"),
+        ("flip, ", "", "augment"),
+        ("0.25", "0.5", "samples"),
+    ],
+)
+def test_resuming_another_run_is_refused_naming_the_difference(old, new, named):
+    spec = Path(write_run(NOISY, "epochs = 1"))
+    command("train", spec, *ONE)
+    spec.write_text(spec.read_text().replace(old, new))
+    refused = command("train", spec, "--resume", *ONE)
+    assert refused.status == 1 and named in refused.err
+
+
+def test_changed_data_is_refused_but_comments_and_more_epochs_are_not():
+    spec = Path(write_run(NOISY, "epochs = 2", "schedule = cosine(floor=0.1)"))
+    first = command("train", spec, "--json", *ONE).json["history"]
+    spec.write_text("# A remark.\n\n" + spec.read_text().replace("epochs = 2", "epochs = 3"))
+    *earlier, last = command("train", spec, "--resume", "--json", *ONE).json["history"]
+    assert earlier == first and last["lr"] == pytest.approx(0.001)
+    x, y = pictures(seed=1)
+    np.savez("pictures.npz", x=x, y=y)
+    assert "values differ" in command("train", spec, "--resume", *ONE).err
+    assert "has changed" in command("eval", "runs/net", *ONE).err
+
+
+def test_patience_is_remembered():
+    spec = write_run(NOISY, "optimizer = adam(0.5)", "epochs = 99", "patience = 2")
+    history = command("train", spec, "--json", *ONE).json["history"]
+    assert len(history) < 99 and command("train", spec, "--resume", "--json", *ONE).json["history"] == history
+
+
+def test_a_loss_that_is_not_finite_keeps_the_last_good_model():
+    class Spoiler(Watcher):
+        def recorded(self, trainer, record):
+            kept.update(trainer.best)
+            trainer.engine.write({"conv1.bias": np.full(3, np.inf)})
+
+    kept = {}
+    with pytest.raises(NnspecError, match="in epoch 2: it arose in conv1"):
+        nnspec.load(write_run(), threads=1).train("run", watchers=[Spoiler()])
+    assert_same(nnspec.load("run").state, kept)
+
+
+def test_tensorboard():
+    pytest.importorskip("tensorboardX")
+    command("train", write_run(NOISY, "tensorboard = true"), *ONE)
+    (events,) = Path("runs/net/tensorboard").iterdir()
+    assert events.read_bytes().count(b"val_accuracy") == 4
+
+
+def test_a_missing_extra_is_named(monkeypatch):
+    monkeypatch.setitem(sys.modules, "tensorboardX", None)
+    assert "nnspec[tensorboard]" in command("train", write_run(NOISY, "tensorboard = true")).err
