@@ -19,7 +19,7 @@ class Range:
 
 Size = Annotated[int, Range(1, 2**40, "a whole number above 0")]
 Count = Annotated[int, Range(0, 2**40, "a whole number, 0 or more")]
-Rate = Annotated[float, Range(0, 1, "a number from 0 up to, but below, 1")]
+Rate = Annotated[float, Range(0, 1, "at least 0 and below 1")]
 Share = Annotated[float, Range(0, math.nextafter(1, 2), "a number from 0 to 1")]
 Positive = Annotated[float, Range(math.ulp(0), math.inf, "a number above 0")]
 NonNegative = Annotated[float, Range(0, math.inf, "a number, 0 or more")]

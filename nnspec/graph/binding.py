@@ -29,6 +29,7 @@ _ELSEWHERE = {
     **{"kernel_size": "kernel", "padding": "pad", "strides": "stride", "dilation_rate": "dilation", "p": "rate"},
     **{"out_channels": "filters", "out_features": "units", "hidden_size": "units", "num_heads": "heads"},
     **{"use_bias": "bias", "learning_rate": "lr", "batch_size": "batch", "label_smoothing": "smoothing"},
+    **{"xavier": "glorot", "kaiming": "he", "crossentropy": "cross_entropy", "bce": "binary_cross_entropy"},
     **{"validation_split": "validation", "label": "target", "file": "path", "average": "avg", "mean": "avg"},
 }
 _PLAIN_TYPES = {
@@ -244,6 +245,8 @@ def _misfit(value: Any, culprit: Any, what: str, annotation: Any, span: Span) ->
         return error("bad-argument", message, culprit.span, help=f"write {text}", fix=Edit(culprit.span, text))
     if isinstance(culprit, Word) and (not words or nearest(culprit.text, culprit.names)):
         return culprit.undefined()
+    if isinstance(value, str) and value in words:
+        return error("bad-argument", message, span, help="leave the quotes out", fix=Edit(span, value))
     halved = isinstance(value, float) and "/" in span.text and "whole" in message
     return error("bad-argument", message, span, help="`//` divides and rounds down" if halved else None)
 

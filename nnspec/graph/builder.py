@@ -113,9 +113,7 @@ class Builder:
         collapses = step.kind == "flatten" or "global" in step.arguments.values() or "last" in step.arguments.values()
         if collapses or (from_vector and step.layer and step.layer.positionwise):
             self._vectors.add(step.name)
-        if step.kind == "dense" and step.arguments and (from_vector or len(source.shape) == 3):
-            return (step.arguments["units"],)
-        return ()
+        return (step.arguments["units"],) if step.kind == "dense" and step.arguments and from_vector else ()
 
     def output(self, name: str, step_name: str) -> Output:
         last = source = self.steps[step_name]

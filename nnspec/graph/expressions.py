@@ -58,8 +58,8 @@ class Evaluator:
     def value(self, node: tree.Expression, names: Names) -> Any:
         self.spend(1, node.span)
         match node:
-            case tree.Constant(value=value):
-                return value
+            case tree.Constant():
+                return node.value
             case tree.Name(text=text):
                 value = names[text] if text in names else Word(text, node.span, names)
                 if value is UNKNOWN:

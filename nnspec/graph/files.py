@@ -38,8 +38,8 @@ def read_source(path: Path, blame: Span | None = None) -> Source:
             raise too_long(blame or here)
         return Source.of(str(path), content.decode("utf-8"))
     except OSError as fault:
-        near = nearest(path.name, (other.name for other in path.parent.glob("*.nn")))
-        help = f"did you mean {path.with_name(near)}?" if near else None
+        near = nearest(path.stem, (other.stem for other in path.parent.glob("*.nn")))
+        help = f"did you mean {path.with_name(near)}.nn?" if near else None
         raise error("unreadable", f"cannot read {path}: {fault.strerror}", blame or here, help=help) from None
     except UnicodeDecodeError as fault:
         line = content.count(b"\n", 0, fault.start) + 1

@@ -64,9 +64,11 @@ def _linear_twice(step: Step, network: Network) -> Iterator[Diagnostic]:
         return
     path = _source(step, network)
     source = path[-1]
-    if source.kind not in ("dense", "conv") or any(network.graph.out_degree(on.name) > 1 for on in path):
+    if source.kind not in ("dense", "conv") or any(network.readers[on.name] > 1 for on in path):
         return
-    if any(output.step == source.name for output in network.outputs) or source.sequence != step.sequence:
+    if not (step.arguments and source.arguments) or source.sequence != step.sequence:
+        return
+    if any(output.step == source.name for output in network.outputs):
         return
     if any(on.arguments.get("groups", 1) > 1 or isinstance(on.arguments.get("kernel"), tuple) for on in (source, step)):
         return  # a convolution that is factorised on purpose
@@ -83,7 +85,7 @@ def _linear_twice(step: Step, network: Network) -> Iterator[Diagnostic]:
 def _dropped_cells(step: Step, network: Network) -> Iterator[Diagnostic]:
     if not isinstance(step.reads, tuple) or step.kind not in ("conv", "pool") or not step.call or not step.layer:
         return
-    only_reader = network.graph.out_degree(step.inputs[0]) == 1
+    only_reader = network.readers[step.inputs[0]] == 1
     for axis, window in zip(axis_names(len(step.reads)), step.reads):
         kernel, stride = window.slide.span, window.slide.stride
         if kernel < stride and only_reader and window.size > 1:
@@ -104,8 +106,7 @@ def _dropped_cells(step: Step, network: Network) -> Iterator[Diagnostic]:
 def _unused(network: Network, losses: Collection[str]) -> list[Step]:
     """The ends of the branches that lead to no output and no loss."""
     used = {output.step for output in network.outputs} | {network.results.get(name) for name in losses}
-    ends = (name for name, readers in network.graph.out_degree if not readers)
-    return [network.steps[name] for name in ends if name not in used]
+    return [step for name, step in network.steps.items() if not network.readers[name] and name not in used]
 
 
 def _never_used(step: Step) -> Diagnostic:

@@ -33,7 +33,7 @@ def read_loss(node: tree.Expression, names: Names, binder: Binder, weight: float
         case tree.Operation(operator="+" | "-" as sign, operands=(*firsts, last)):
             terms = [term for first in firsts for term in read_loss(first, names, binder, weight)]
             return (*terms, *read_loss(last, names, binder, weight if sign == "+" else -weight))
-        case tree.Operation(operator="*", operands=(left, right)):
+        case tree.Operation(operator="*", operands=(left, right)) if not (has_loss(left) and has_loss(right)):
             number, loss = (right, left) if has_loss(left) else (left, right)
             return read_loss(loss, names, binder, weight * factor(number))
         case tree.Operation(operator="/", operands=(left, right)) if factor(right):

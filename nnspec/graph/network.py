@@ -3,10 +3,10 @@
 from __future__ import annotations
 
 import functools
+from collections import Counter
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
-
-import networkx as nx
+from typing import TYPE_CHECKING
 
 from nnspec.data.wants import Facts
 from nnspec.graph.steps import Step, apply_step
@@ -17,6 +17,9 @@ from nnspec.layers.scope import Ledger, Training
 from nnspec.layers.shapes import as_shown, features_last
 from nnspec.syntax.diagnostics import Diagnostic
 from nnspec.syntax.source import Span
+
+if TYPE_CHECKING:
+    import networkx as nx
 
 
 @dataclass(frozen=True)
@@ -63,11 +66,24 @@ class Network:
     @functools.cached_property
     def graph(self) -> nx.DiGraph:
         """Nodes are the steps' names, each with its `step`. Edges carry the `shape` that flows along them."""
+        import networkx as nx  # here, since importing it takes longer than checking ResNet-50
+
         graph = nx.DiGraph()
         for step in self.steps.values():
             graph.add_node(step.name, step=step)
             graph.add_edges_from((source, step.name, {"shape": self.steps[source].shape}) for source in step.inputs)
         return graph
+
+    @functools.cached_property
+    def readers(self) -> Counter[str]:
+        """How many steps read each step's result."""
+        return Counter(source for step in self.steps.values() for source in set(step.inputs))
+
+    def upstream(self, name: str) -> set[str]:
+        """The steps that this one depends on."""
+        import networkx as nx
+
+        return nx.ancestors(self.graph, name)
 
     @property
     def inputs(self) -> tuple[Input, ...]:

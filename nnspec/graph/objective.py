@@ -5,8 +5,6 @@ from __future__ import annotations
 from collections.abc import Iterator
 from dataclasses import replace
 
-import networkx as nx
-
 from nnspec.argument_types import Choice
 from nnspec.data.wants import InputWant, TargetKind, TargetWant, Wants
 from nnspec.formulas.losses import LOSS_AFTER, LOSSES
@@ -119,7 +117,7 @@ def _blocked_gradients(network: Network, train: TrainSettings) -> Iterator[Diagn
     frozen, lasts = network.steps_under(train.freeze), {output.step for output in network.outputs}
     for step in network.steps.values():
         if step.kind == "step" and step.name not in lasts:
-            before = nx.ancestors(network.graph, step.name) - frozen
+            before = network.upstream(step.name) - frozen
             if any(network.steps[name].parameters for name in before):
                 message = "no gradient passes `step`, so the weights before it cannot be trained"
                 help = "use `sigmoid`, `tanh` or `relu` here; `step` can only be the last step"

@@ -43,7 +43,7 @@ def _changes(start: Step, branch: Sequence[Step]) -> list[Label]:
             resized.append(Label(step.span, "; ".join(sums)))
         if step.shape != before.shape:
             reshaped.append(Label(step.span, f"{list(before.shape)} -> {list(step.shape)}"))
-    return resized[:4] or reshaped[-1:]
+    return list(dict.fromkeys(resized))[:4] or reshaped[-1:]
 
 
 def _projection(node: tree.Residual, given: Shape, body: Sequence[Step]) -> str | None:

@@ -63,8 +63,8 @@ class Spec:
         return cls(files, {**stored["overrides"], **(overrides or {})})
 
     def stored(self) -> dict[str, Any]:
-        """The texts, the main one first, and the overrides: fit for JSON, and with every path taken out."""
-        keys = {"data.path", "data.test", "train.init_from"}
+        """The texts, the main one first, and the overrides: fit for JSON, with every path and inline data taken out."""
+        keys = {"data.path", "data.test", "data.x", "data.y", "data.text", "train.init_from"}
         keys |= {"data.validation"} if isinstance(self.data.validation, Path) else set()
         return stored_form(self.files, self.overrides, keys)
 
@@ -115,7 +115,7 @@ class Spec:
         """The `train` block with these keys changed. None switches off a key that can be off."""
         faults = Faults()
         section = Section("train", self._outline.constants, faults)
-        off = {key: None for key, value in values.items() if value is None and key in _CAN_BE_OFF}
+        off: dict[str, Any] = {key: None for key, value in values.items() if value is None and key in _CAN_BE_OFF}
         section.read_overrides({key: _written(value) for key, value in values.items() if value is not None})
         faults.raise_any()
         return replace(self.train, **{**off, **section.fields}, spans={**self.train.spans, **section.spans})

@@ -1,9 +1,9 @@
-"""A spec as a model file keeps it: its texts and overrides, with no path of the machine that it came from."""
+"""A spec as a model file keeps it: its texts and overrides, with no data and no path of the machine it came from."""
 
 from __future__ import annotations
 
 import re
-from collections.abc import Iterator, Mapping
+from collections.abc import Collection, Iterable, Iterator, Mapping
 from pathlib import Path
 from typing import Any
 
@@ -13,41 +13,63 @@ from nnspec.syntax.source import Edit, Span, edited
 from nnspec.syntax.tree_builder import quoted
 
 
-def stored_form(files: Files, overrides: Mapping[str, str], path_keys: set[str]) -> dict[str, Any]:
-    """`path_keys` are the keys, such as "data.path", whose values are paths. Line numbers stay as they were."""
+def stored_form(files: Files, overrides: Mapping[str, str], private_keys: Collection[str]) -> dict[str, Any]:
+    """Takes out `private_keys`, such as "data.path", and the constants that only they read. No line moves."""
     names: dict[tree.File, str] = {}
     for file in files.all:
         name = Path(file.span.source.name).name
         names[file] = f"{len(names)}-{name}" if name in names.values() else name
-    removed = [found for file in files.all for found in _path_settings(file, path_keys, files.main)]
-    constants = {part.text for entry, _ in removed for part in tree.walk(entry.value) if isinstance(part, tree.Name)}
-    edits = [Edit(span, "".join(re.findall(r"\n[ \t]*", span.text))) for _, span in removed]
+    entries = list(_entries(files, private_keys))
+    private = {entry: span for entry, span, is_private in entries if is_private}
+    kept = [entry for entry, _, is_private in entries if not is_private]
+    code = [item for file in files.all for item in file.items if isinstance(item, tree.Net | tree.Block)]
+    lets = [let for let in files.definitions if isinstance(let, tree.Let)]
+    overridden = re.findall(r"\w+", " ".join(text for name, text in overrides.items() if name not in private_keys))
+    only_private = _constants_read(_names_in(private), lets)
+    others = [let.value for let in lets if let.name.text not in only_private]
+    only_private -= _constants_read({*overridden, *_names_in([*kept, *code, *others])}, lets)
+
+    edits = [Edit(span, _line_breaks(span)) for span in private.values()]
     edits += [Edit(item.path.span, quoted(names[file])) for item, file in files.imports.items()]
-    lets = [let for let in files.definitions if isinstance(let, tree.Let) and let.name.text in constants]
-    paths = [let for let in lets if isinstance(let.value, tree.Constant) and isinstance(let.value.value, str)]
-    edits += [Edit(let.value.span, '""') for let in paths]
-    dropped = {*path_keys, *(let.name.text for let in paths)}
+    for let in lets:
+        if let.name.text in only_private:
+            edits.append(Edit(let.span, f"let {let.name.text} = 0{_line_breaks(let.span)}"))
     return {
         "files": {
             name: edited(file.span.text, [edit for edit in edits if edit.span.source is file.span.source])
             for file, name in names.items()
         },
-        "overrides": {name: text for name, text in overrides.items() if name not in dropped},
+        "overrides": {name: text for name, text in overrides.items() if name not in {*private_keys, *only_private}},
     }
 
 
-def _path_settings(file: tree.File, path_keys: set[str], main: tree.File) -> Iterator[tuple[tree.Setting, Span]]:
-    """Each setting that may hold a path, and its text up to the next one."""
-    for block in file.items:
-        if isinstance(block, tree.Settings):
-            ends = [*(entry.span.start for entry in block.entries[1:]), block.span.end - 1]
-            for entry, end in zip(block.entries, ends):
-                if isinstance(entry, tree.Setting) and _holds_path(block, entry, path_keys if file is main else None):
-                    yield entry, Span(entry.span.source, entry.span.start, end)
+def _entries(files: Files, private_keys: Collection[str]) -> Iterator[tuple[tree.Node, Span, bool]]:
+    """Each entry of a `data` or `train` block, its text up to the next one, and whether it must go."""
+    blocks = [(file, item) for file in files.all for item in file.items if isinstance(item, tree.Settings)]
+    for file, block in blocks:
+        ends = [*(entry.span.start for entry in block.entries[1:]), block.span.end - 1]
+        for entry, end in zip(block.entries, ends):
+            key = f"{block.section.text}.{entry.key.text}" if isinstance(entry, tree.Setting) else ""
+            is_path = key == "data.validation" and entry.span.text.endswith(("'", '"'))  # even if it is overridden
+            is_private = key in private_keys or is_path or file is not files.main
+            yield entry, Span(file.span.source, entry.span.start, end), is_private
 
 
-def _holds_path(block: tree.Settings, entry: tree.Setting, path_keys: set[str] | None) -> bool:
-    """An imported file's settings are never read, so all of them go."""
-    is_text = isinstance(entry.value, tree.Constant) and isinstance(entry.value.value, str)
-    key = f"{block.section.text}.{entry.key.text}"
-    return path_keys is None or key in path_keys or (key == "data.validation" and is_text)
+def _names_in(nodes: Iterable[tree.Node]) -> set[str]:
+    """The names in these nodes, but for keys and the names of inputs, outputs and states."""
+    parts = [part for node in nodes for part in tree.walk(node)]
+    given = {part.name for part in parts if isinstance(part, tree.Input | tree.Output | tree.State)}
+    given |= {part.key for part in parts if isinstance(part, tree.Setting)}
+    return {part.text for part in parts if isinstance(part, tree.Name) and part not in given}
+
+
+def _constants_read(names: set[str], lets: list[tree.Let]) -> set[str]:
+    """The constants among these names, and those that they are made from."""
+    for let in reversed(lets):
+        if let.name.text in names:
+            names = names | _names_in([let.value])
+    return names & {let.name.text for let in lets}
+
+
+def _line_breaks(span: Span) -> str:
+    return "".join(re.findall(r"\n[ \t]*", span.text))

@@ -32,7 +32,7 @@ def attention(
     if width % heads:
         fits = str(math.gcd(width, heads))
         message = f"{heads} heads do not divide {width} features"
-        raise StepError("not-divisible", message, f"heads={fits} does", set_argument=("heads", fits))
+        raise StepError("not-divisible", message, f"heads={fits} would", set_argument=("heads", fits))
     scope.reads = "earlier" if causal else "all"
     scope.explain(f"heads: {heads} of {width}/{heads} = {width // heads} features, with {length}*{length} scores each")
 

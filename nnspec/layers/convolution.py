@@ -46,7 +46,7 @@ def conv(
     if x.features % groups or filters % groups:
         message = f"{groups} groups must divide both the {x.features} channels and the {filters} filters"
         fits = str(math.gcd(x.features, filters))
-        raise StepError("not-divisible", message, f"groups={fits} does", set_argument=("groups", fits))
+        raise StepError("not-divisible", message, f"groups={fits} would", set_argument=("groups", fits))
     shape = (filters, x.features // groups, *(window.slide.kernel for window in windows))
     weights = scope.param("weight", shape, starting_weight(shape, weight, init))
     return biased(convolve(x, weights, _slides(windows), _margins(windows), groups), scope, bias)

@@ -10,13 +10,13 @@ _JOINS_THE_LINE_ABOVE = {"ARROW", "ELSE", "SHORTCUT", "LBRACE"}
 
 
 def significant(tokens: Iterable[Token], unclosed: list[Token]) -> Iterator[Token]:
-    """The tokens, without comments and the line breaks that mean nothing. Keeps `unclosed` at the open brackets."""
+    """The tokens, without the line breaks that mean nothing. Keeps `unclosed` at the open brackets."""
     line_break, previous = None, "ARROW"
     for token in tokens:
         if token.type == "NEWLINE":
             if previous != "ARROW" and (not unclosed or unclosed[-1].type == "LBRACE"):
                 line_break = line_break or token
-        elif token.type != "COMMENT":
+        else:
             if line_break and token.type not in _JOINS_THE_LINE_ABOVE:
                 yield line_break
             yield token

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import functools
+import re
 from typing import Any
 
 from lark import Lark, Token, Tree, UnexpectedCharacters, UnexpectedToken
@@ -19,10 +20,9 @@ from nnspec.syntax.tree_builder import TreeBuilder
 _REREADING = 50_000
 
 
-def build_parser(**options: Any) -> Lark:
+def build_parser(lexer: Any = "basic", **options: Any) -> Lark:
     grammar = (GRAMMARS / "nnspec.lark").read_text(encoding="utf-8")
-    starts = ["start", "expression"]
-    return Lark(grammar, parser="lalr", lexer="basic", start=starts, propagate_positions=True, **options)
+    return Lark(grammar, parser="lalr", lexer=lexer, start=["start", "expression"], propagate_positions=True, **options)
 
 
 _parser = functools.cache(build_parser)
@@ -35,19 +35,19 @@ def parse(source: Source) -> tree.File:
     text: str | None = source.text
     while text is not None and len(problems) * len(text) <= _REREADING and len(problems) < 20:
         try:
-            parsed, comments = _parse(source, text, "start")
+            parsed = _parse(source, text, "start")
         except SpecError as fault:
             problems += fault.diagnostics
             text = _without_the_fault(text, problems[-1])
             continue
         if not problems:
-            return tree.File(source.whole, TreeBuilder(source).build(parsed), comments)
+            return tree.File(source.whole, TreeBuilder(source).build(parsed), _comments(source))
         break
     raise SpecError(*problems)
 
 
 def parse_expression(source: Source) -> tree.Expression:
-    return TreeBuilder(source).build(_parse(source, source.text, "expression")[0])
+    return TreeBuilder(source).build(_parse(source, source.text, "expression"))
 
 
 def too_long(span: Span) -> SpecError:
@@ -55,26 +55,33 @@ def too_long(span: Span) -> SpecError:
     return limits.exceeded(message, span, "keep data in a file of its own, and name it in `data { path = ... }`")
 
 
-def _parse(source: Source, text: str, start: str) -> tuple[Tree, tuple[Span, ...]]:
+def _parse(source: Source, text: str, start: str) -> Tree:
     """`text` is the source's, perhaps with lines blanked out."""
-    parser = _parser().parse_interactive(start=start)
+    parser = _parser().parse_interactive(text, start)
     unclosed: list[Token] = []
     seen: list[Token] = []
     try:
-        tokens = list(_parser().lex(text, dont_ignore=True))
-        for token in significant((token for token in tokens if not token.type.startswith("__IGNORE")), unclosed):
+        for token in significant(parser.lexer_thread.lex(None), unclosed):
             if token.type in OPENERS and len(unclosed) >= limits.NESTING:
                 raise limits.exceeded(f"brackets may nest at most {limits.NESTING} deep", _span(source, token))
             parser.feed_token(token)
             seen.append(token)
         parsed = parser.feed_eof()
     except UnexpectedCharacters as fault:
-        raise SpecError(unexpected_character(Span(source, fault.pos_in_stream, fault.pos_in_stream + 1))) from None
+        position = fault.pos_in_stream or 0
+        raise SpecError(unexpected_character(Span(source, position, position + 1))) from None
     except UnexpectedToken as fault:
         found = None if fault.token.type == "$END" else _span(source, fault.token)
         before, openers = ([_span(source, token) for token in group] for group in (seen[-3:], unclosed))
         raise SpecError(unexpected_token(source, found, fault.expected, before, openers)) from None
-    return parsed, tuple(_span(source, token) for token in tokens if token.type == "COMMENT")
+    return parsed
+
+
+def _comments(source: Source) -> tuple[Span, ...]:
+    """The lexer skips them. Strings are matched too, since a # inside one starts no comment."""
+    string, comment = (_parser().get_terminal(name).pattern.to_regexp() for name in ("STRING", "COMMENT"))
+    found = re.finditer(f"{string}|(?P<comment>{comment})", source.text)
+    return tuple(Span(source, *match.span()) for match in found if match["comment"])
 
 
 def _span(source: Source, token: Token) -> Span:
