@@ -2,18 +2,18 @@
 
 from __future__ import annotations
 
-from collections.abc import Hashable, Iterator
+from collections.abc import Hashable, Iterable, Iterator
 from contextlib import contextmanager
 from typing import NamedTuple
 
 from llvmlite import ir
 
-from nnspec.cpu.llvm_basics import BIT, FLOAT, INT, INT32, call
+from nnspec.cpu.llvm_basics import BIT, FLOAT, INT, INT32, VOID, call
 from nnspec.cpu.vectors import Bits, Floats, filled, shuffled, splat, uniform
 from nnspec.loops.expr import REDUCTIONS, Expr, Ref
 from nnspec.loops.index import Digit, Index
 from nnspec.loops.nest import Nest
-from nnspec.loops.schedule import Schedule
+from nnspec.loops.schedule import LINE, Schedule
 
 _EXACT = ["nuw", "nsw"]
 
@@ -125,7 +125,15 @@ class Cells:
             value = kind(None)
             for lane in range(point.live):
                 value = builder.insert_element(value, builder.load(self._pointer(ref, point, lane)), INT32(lane))
+        if ref.buffer in self.nest.writes:
+            # Otherwise LLVM turns `x = where(c, new, x)` into a masked store, which AMD's cores do slowly.
+            value = call(builder, f"llvm.arithmetic.fence.v{self.lanes}f32", kind, [value])
         return Floats(builder, value if kind == self.type else builder.uitofp(value, self.type))
+
+    def prefetch(self, ref: Ref, points: Iterable[Point]) -> None:
+        """Asks for each cache line of these cells to be brought into the first cache."""
+        for point in {ref.address.shift(point.offsets) // LINE: point for point in points}.values():
+            call(self.builder, "llvm.prefetch.p0", VOID, [self._pointer(ref, point), INT32(0), INT32(3), INT32(1)])
 
     def store(self, ref: Ref, point: Point, value: Floats, adds: bool) -> None:
         builder = self.builder

@@ -33,6 +33,7 @@ class KernelPrinter:
             "tile": {name(axis): count for axis, count in schedule.tile.items()},
             "loops": tuple((name(axis), step) for axis, step in schedule.loops),
             "split": schedule.split and name(schedule.split),
+            "prefetch": schedule.prefetch,
         }
         listed = ", ".join(f"{key}={value!r}" for key, value in arguments.items() if value)
         return f"@kernel({listed})".replace("'", '"')

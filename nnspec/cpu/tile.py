@@ -45,6 +45,7 @@ class _Kernel:
         self.builder, self.nest, self.schedule = builder, nest, schedule
         self.cells = Cells(builder, nest, schedule, pointers)
         self.steps = {axis: schedule.tile.get(axis, 1) for axis in nest.extents}
+        self.after_reducing = walk((store.value for store in nest.stores), into_reductions=False)
         self.blocked = [axis for axis, _ in schedule.loops if axis in nest.reduced]
         if self.blocked:
             # Between the blocks of a long reduction, each tile's sums wait here, in the order of the tiles.
@@ -109,6 +110,11 @@ class _Kernel:
         return [Point(at, min(lanes, sizes[vector] - at[vector]) if vector in at else lanes) for at in offsets]
 
     def _tile(self, points: list[Point], ranges: Ranges) -> None:
+        if self.schedule.prefetch:
+            loaded = [expr.data for expr in self.after_reducing if expr.op == "load"]
+            for ref in dict.fromkeys([*loaded, *(store.ref for store in self.nest.stores)]):
+                if len(ref.axes) > 1 and not ref.ids:
+                    self.cells.prefetch(ref, points)
         if self.blocked:
             return self._tile_in_blocks(points, ranges)
         for _, reductions in itertools.groupby(sorted(self.nest.reductions, key=_depth), _depth):
@@ -184,15 +190,12 @@ class _Kernel:
             self.cells.remember(expr, point, value)
 
     def _store(self, points: list[Point]) -> None:
-        overwritten = [expr for expr in walk((s.value for s in self.nest.stores), False) if self._overwritten(expr)]
+        overwritten = [e for e in self.after_reducing if e.op == "load" and e.data.buffer in self.nest.writes]
         for point in points:
             for expr in overwritten:
                 self.cells.value(expr, point)
             for ref, value, adds in self.nest.stores:
                 self.cells.store(ref, point, self.cells.value(value, point), adds)
-
-    def _overwritten(self, expr: Expr) -> bool:
-        return expr.op == "load" and expr.data.buffer in self.nest.writes
 
 
 def _depth(reduction: Expr) -> int:

@@ -6,7 +6,6 @@ from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass, field
 from typing import Protocol
 
-import networkx as nx
 import numpy as np
 
 from nnspec.ir.sources import State, store
@@ -68,6 +67,8 @@ def scans(nodes: list[Tensor]) -> list[list[Tensor]]:
     """The cycles of the graph: each is a group of nodes that must run together, one time step after another."""
     if not any(isinstance(node.op, State) for node in nodes):
         return []
+    import networkx as nx  # slow to import, and `inspect` never gets here
+
     graph = nx.DiGraph((need, node) for node in nodes for need in needs(node))
     groups = (group for group in nx.strongly_connected_components(graph) if len(group) > 1)
     return sorted((sorted(group, key=lambda node: node.serial) for group in groups), key=lambda group: group[0].serial)

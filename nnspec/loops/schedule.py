@@ -30,3 +30,4 @@ class Schedule:
     tile: dict[str, int] = field(default_factory=dict)  # points of each axis that are unrolled together
     loops: tuple[tuple[str, int], ...] = ()  # around the tile, outermost first: (axis, step). An axis may recur.
     split: str | None = None  # the axis that threads divide; with none, one thread does it all
+    prefetch: bool = False  # whether a tile asks for the cells that it ends on before it starts to reduce

@@ -33,12 +33,8 @@ def _to_pack(nest: Nest, machine: Machine) -> list[tuple[Ref, str]]:
     if not nest.product:
         return []
     packable = [ref for ref in nest.operands if TIME not in ref.axes]
-    vector = choose_tiling(_one_step(nest), machine, packable).vector
+    vector = choose_tiling(nest, machine, packable).vector
     return [(ref, vector) for ref in packable if vector and scattered(ref, vector)]
-
-
-def _one_step(nest: Nest) -> Nest:
-    return replace(nest, axes={axis: extent for axis, extent in nest.axes.items() if axis != TIME})
 
 
 def _packing(nest: Nest, operand: Ref, vector: str, layouts: Layouts, machine: Machine) -> Nest:

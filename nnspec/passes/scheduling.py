@@ -19,7 +19,7 @@ def schedule(nest: Nest, machine: Machine, threads: int) -> Schedule:
     loops = _in_cache_blocks(nest, tiling, machine) if blocked else _in_memory_order(nest, tiling)
     split = _axis_to_divide(nest, tiling, loops, threads) if threads > 1 and tiling.cycles > WORTH_DIVIDING else None
     tile = {axis: count for axis, count in tiling.tile.items() if count > 1}
-    return Schedule(tiling.vector, tiling.lanes, tile, tuple(loops), split)
+    return Schedule(tiling.vector, tiling.lanes, tile, tuple(loops), split, prefetch=nest.product)
 
 
 def _over_tiles(axes: list[str], tiling: Tiling) -> Loops:

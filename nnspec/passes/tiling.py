@@ -8,11 +8,14 @@ from collections.abc import Collection, Iterator
 from typing import NamedTuple
 
 from nnspec.loops.expr import Expr, Ref, walk
+from nnspec.loops.index import TIME
 from nnspec.loops.nest import Nest
-from nnspec.loops.schedule import Machine
+from nnspec.loops.schedule import LINE, Machine
 
-FMA_LATENCY = 4
+FMA_LATENCY = 4.4  # a little over, since a tile that only just covers it never catches up after a stall
 ISSUE_WIDTH = 4.5
+DOT_PRODUCT_PENALTY = 1.4  # lanes along the reduction load a whole vector of both operands, from many rows
+SPLIT_LINE_PENALTY = 1.04
 UNROLLED_BODY = 64  # operations; more gains nothing and compiles slowly
 
 
@@ -36,7 +39,7 @@ def scattered(ref: Ref, vector: str | None) -> bool:
 def choose_tiling(nest: Nest, machine: Machine, packable: Collection[Ref] = ()) -> Tiling:
     """`packable` operands may first be copied into the order that the tile wants; the cost allows for that."""
     by_id = {axis for ref in nest.refs for id in ref.ids for axis in id.axes}
-    vectors = [axis for axis in nest.extents if axis not in by_id]
+    vectors = [axis for axis in nest.extents if axis not in by_id and axis != TIME]
     if nest.product:
         tilings = [tiling for vector in vectors for tiling in _product_tilings(nest, machine, vector, packable)]
         if tilings:
@@ -122,6 +125,10 @@ def _product_tilings(nest: Nest, machine: Machine, vector: str, packable: Collec
             cycles += times * tile_cycles({axis: count for axis, (count, _) in zip(counts, pieces)})
         cycles *= math.prod(units[axis] for axis in nest.axes if axis not in counts)
         tile = {vector: lanes} | {axis: count * lanes if axis == vector else count for axis, count in counts.items()}
+        if vector in nest.reduced:
+            cycles *= DOT_PRODUCT_PENALTY
+        elif tile[vector] % LINE and tile[vector] < nest.extents[vector]:
+            cycles *= SPLIT_LINE_PENALTY
         yield Tiling(cycles + packing, vector, lanes, tile | _unrolled_steps(nest, vector, math.prod(counts.values())))
 
 
@@ -130,22 +137,29 @@ def _full_and_tail(extent: int, count: int) -> list[tuple[int, int]]:
 
 
 def _tile_shapes(nest: Nest, machine: Machine, vector: str, lanes: int, units: dict[str, int]) -> Iterator[dict]:
-    """Registers along up to two axes: few columns, and about as many rows as then fit."""
+    """Few columns, and about as many rows as then fit; where an axis is too short for that, rows from a second."""
+    moving = [axis for axis in nest.axes if axis != TIME]
 
     def allowed(axis: str, count: int) -> bool:
         return count <= units[axis] and _fits_blocks(nest, axis, count * lanes if axis == vector else count)
 
+    def heights(axis: str, room: int) -> list[int]:
+        most = min(room, units[axis])
+        evenly = -(-units[axis] // -(-units[axis] // most))
+        return [k for k in sorted({most, most - 1, evenly, 1 << (most.bit_length() - 1)}) if k > 1 and allowed(axis, k)]
+
     yield {}
-    for columns in [vector] if vector in nest.axes else nest.axes:
+    for columns in [vector] if vector in nest.axes else moving:
         for width in (width for width in range(1, machine.registers // 4 + 1) if allowed(columns, width)):
             yield {columns: width}
-            for rows in (axis for axis in nest.axes if axis != columns):
-                shared = any(rows not in ref.axes for ref in nest.operands)
-                most = min((machine.registers - 1 - width * shared) // width, 14, units[rows])
-                evenly = -(-units[rows] // -(-units[rows] // most))
-                for height in sorted({most, max(1, most - 1), evenly, 1 << (most.bit_length() - 1)}):
-                    if allowed(rows, height):
-                        yield {rows: height, columns: width}
+            room = min((machine.registers - 1 - width) // width, 14)
+            others = [axis for axis in moving if axis != columns]
+            for rows in others:
+                yield from ({rows: height, columns: width} for height in heights(rows, room))
+            for outer, rows in itertools.combinations(others, 2):
+                if 2 * units[rows] <= room and allowed(rows, units[rows]):
+                    for height in heights(outer, room // units[rows]):
+                        yield {outer: height, rows: units[rows], columns: width}
 
 
 def _unrolled_steps(nest: Nest, vector: str, sums: int) -> dict[str, int]:
