@@ -52,7 +52,9 @@ class Assembly:
             for name, coding in preprocessing.targets.items()
         }
         preprocessing = replace(preprocessing, targets=targets)
-        fingerprint = self._described(preprocessing) | self._read_through(splits)
+        fingerprint = self._described(preprocessing)
+        if not self.as_given or len(splits) > 1:  # `fit` is never resumed, and may be called very often
+            fingerprint |= self._read_through(splits)
         warnings = list(dict.fromkeys(self.report.warnings))
         return Dataset(splits, preprocessing, fingerprint, warnings, self.report.columns, self.parts)
 

@@ -41,6 +41,9 @@ class InputCoding:
         self.check_kind(name, field.dtype, origin)
         if self.dtype == field.dtype == "uint8":
             return field
+        ready = self.dtype == field.dtype and not (self.ids or self.scale)
+        if ready and isinstance(field, np.ndarray) and np.isfinite([field.min(), field.max()]).all():
+            return field
 
         def take(rows: np.ndarray) -> np.ndarray:
             values = field[rows]

@@ -85,7 +85,7 @@ class DataSource:
                 parts[name] = found.get(name) or found.get("test") or next(iter(found.values()))
         if settings.validation == 0:
             parts.pop("validation", None)
-        elif "validation" not in parts:
+        elif "validation" not in parts and settings.validation_fraction:
             groups = (strata(want, train.targets[want.name]) for want in stored.targets if want.name in train.targets)
             cuts = hold_out(len(train.rows), settings.validation_fraction, seed, next(groups, None))
             parts |= {name: replace(train, rows=rows) for name, rows in cuts.items()}

@@ -51,6 +51,8 @@ def starter_spec(dataset: Dataset, name: str, keys: dict[str, object]) -> str:
     fewest, most = recipe.epochs
     epochs = min(most, max(fewest, round(recipe.steps / math.ceil(len(dataset.train) / recipe.batch))))
     training = [f"optimizer = {recipe.optimizer}", "schedule = cosine", f"batch = {recipe.batch}", f"epochs = {epochs}"]
+    if _target(dataset).classes and dataset.preprocessing.kind != "text":
+        training.append("loss = cross_entropy(smoothing=0.05)")  # or a few hard validation rows pick an early epoch
     data = [f"{key} = {_written(value)}" for key, value in keys.items() if value is not None]
     net = "".join(word.capitalize() for word in re.findall("[A-Za-z0-9]+", name))
     blocks = {

@@ -105,8 +105,11 @@ class TargetCoding:
         return computed(len(field), self.row, np.float32, take)
 
     def _indices(self, values: np.ndarray) -> np.ndarray:
+        classes = self.classes or ()
+        if classes == _indices_up_to(len(classes)):
+            return np.where((values >= 0) & (values < len(classes)) & (values == np.floor(values)), values, np.int8(-1))
         distinct, inverse = np.unique(values, return_inverse=True)
-        return _class_positions(map(number_name, distinct), self.classes or ())[inverse].reshape(values.shape)
+        return _class_positions(map(number_name, distinct), classes)[inverse].reshape(values.shape)
 
 
 def describe(name: str, raw: RawTarget) -> str:
@@ -210,6 +213,8 @@ def _find_classes(want: TargetWant, kind: TargetKind, parts: Sequence[Part], as_
         return _indices_up_to(row[0])
     if kind == "binary" and not raw.words and not _whole_numbers(raw, 2):
         return None
+    if kind == "classes" and as_given and units and not raw.words:
+        return _indices_up_to(units)
 
     labels = _labels_in(parts, want.name)
     expected = 2 if kind == "binary" else units
@@ -217,7 +222,7 @@ def _find_classes(want: TargetWant, kind: TargetKind, parts: Sequence[Part], as_
         return labels
     may_skip_some = kind == "binary" or math.prod(row) > 1  # a mask need not show every class
     indices = _indices_up_to(expected)
-    if not raw.words and ((as_given and kind == "classes") or (may_skip_some and set(labels) <= set(indices))):
+    if not raw.words and may_skip_some and set(labels) <= set(indices):
         return indices
     if len(labels) != expected:
         has = "one unit tells 2 apart" if kind == "binary" else f"the output has {counted(expected, 'unit')}"

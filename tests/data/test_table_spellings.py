@@ -71,6 +71,8 @@ SPELLINGS = {
     "code fence": f"```csv\n{CLEAN}```\n",
     "R's row names": ",".join(HEADER) + "\n" + csv_text([f'"{n}"', *row] for n, row in enumerate(ROWS, 1)),
     "pandas' index": csv_text([["", *HEADER]] + [[n, *row] for n, row in enumerate(ROWS)]),
+    "a column of one word": CLEAN.replace("\n", ",checked\n").replace("checked", "remarks", 1),
+    "a column of serial dates": CLEAN.replace("\n", ",45321\n").replace("45321", "Birth date", 1),
     "header in capitals": CLEAN.replace("kind,mass_g", "KIND ,Mass G"),
     "one label in capitals": CLEAN.replace("dog", "DOG", 1),
     "one label with a period": CLEAN.replace("dog", "dog.", 1),
@@ -160,6 +162,7 @@ def test_a_mark_that_could_be_either_is_an_error_until_it_is_settled(tmp_path, s
     [
         ("", "is empty"),
         ("kind,size\n", "header but no rows"),
+        ("kind,Body Mass (g),Delta 15 N (o/oo)\n", "header but no rows"),
         (CLEAN + "cat,1\n", "line 14: this row has 2 cells, but others have 4"),
         (CLEAN.replace("New York", "New York, NY", 1), "line 2: this row has 5 cells"),
         (CLEAN.partition("\n")[2].replace("New York", "New York, NY", 1), "line 1: this row has 5 cells"),

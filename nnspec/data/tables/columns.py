@@ -21,7 +21,9 @@ from nnspec.errors import NnspecError
 MOSTLY = 0.9
 RARE_SPELLING = 0.2  # of the usual spelling's count
 _ID_NAME = re.compile(r"(?i:(.*[ _.-])?(id|uuid)|index|unnamed: 0|row( ?n\w*)?|#)|.*[a-z](Id|ID)")
-_TIME_NAMES = {"date", "datetime", "timestamp", "time", "year"}
+_DATE_NAME = re.compile(r"(?i)(?<![a-z])(?<!to.)(date|datetime|timestamp)(?![a-z])")
+_TIME_NAMES = {"time", "year", "month", "week", "day", "period"}
+_SERIAL_DATES = (10_000, 80_000)  # a spreadsheet's days since 1900
 
 
 class Column:
@@ -169,6 +171,10 @@ class Column:
         return [word and corrected.get(word, word) for word in words]
 
     @property
+    def is_one_word(self) -> bool:
+        return self.kind == "text" and self.counts.max() == self.table.count
+
+    @property
     def is_named_id(self) -> bool:
         return bool(_ID_NAME.fullmatch(self.name)) or (self.table.has_header and self.name == "column 1")
 
@@ -205,9 +211,16 @@ class Column:
         return counts_up or self.counts_rows
 
     @property
+    def is_dates(self) -> bool:
+        """Written as dates, or as a spreadsheet's serial numbers in a column named for them."""
+        if _DATE_NAME.search(self.name) and (days := self._whole_numbers) is not None:
+            return bool(_SERIAL_DATES[0] < days.min() and days.max() < _SERIAL_DATES[1])
+        return self.kind == "date"
+
+    @property
     def is_time(self) -> bool:
         """Dates; or numbers, all distinct, in a column named for time."""
-        if self.kind == "number" and letters_and_digits(self.name) in _TIME_NAMES:
+        if self.kind == "number" and (_DATE_NAME.search(self.name) or letters_and_digits(self.name) in _TIME_NAMES):
             return len(np.unique(self.table.column(self.position))) == self.table.count
         return self.kind == "date"
 

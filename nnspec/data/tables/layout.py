@@ -90,6 +90,8 @@ def _find_separator(lines: list[str]) -> str:
             cells = list(islice(chain.from_iterable(reversed(full)), 500))
             rows = sum(not is_remark(record.cells, width) for record in records)
             scores[separator] = 4 * len(full) / rows + sum(map(_is_value, cells)) / len(cells)
+    if " " in scores:
+        scores[" "] -= 0.2  # spaces also occur within cells, so they need better evidence
     return max(scores, key=scores.__getitem__)
 
 

@@ -48,7 +48,7 @@ class Roles:
             ]
         roles.inputs = roles._share_inputs(kept, wants)
         ids = [column for column in roles.left_out if column not in targets and column.is_id]
-        dates = [column for column in roles.left_out if column.kind == "date"]
+        dates = [column for column in roles.left_out if column.is_dates]
         roles.label = next(iter(sorted(ids, key=_worth_as_label) + dates), None)
         if settings.window and not roles.time:
             roles.time = next((column for column in ids if column in others and column.counts_rows), None)
@@ -103,8 +103,10 @@ class Roles:
             return "empty"
         if column in self.categorical:
             return None
-        if column is self.time or column.kind == "date":
+        if column is self.time or column.is_dates:
             return "dates"
+        if column.is_one_word:
+            return "the same text in every row"
         if column.is_id:
             return "ids, names or free text" if column.kind == "text" else "row numbers or ids"
         return None
