@@ -233,14 +233,14 @@ def _is_array(value: Any) -> bool:
 
 def _misfit(value: Any, culprit: Any, what: str, annotation: Any, span: Span) -> SpecError:
     """`culprit` is the part of the value that does not fit."""
-    options = list(dict.fromkeys(_options(annotation)))
-    words = [option.strip("`") for option in _options(annotation, inner=True) if option.startswith("`")]
+    options = list(dict.fromkeys(options_of(annotation)))
+    words = [option.strip("`") for option in options_of(annotation, inner=True) if option.startswith("`")]
     message = f"{what} must be {listed(options, 'or')}, not {described(value)}"
     if isinstance(culprit, Word | Invocation):
         name = culprit.call.name if isinstance(culprit, Invocation) else tree.Name(culprit.span, culprit.text)
         if near := near_name(name.text, words):
             return error("bad-argument", message, name.span, **did_you_mean(name.span, near))
-    if isinstance(culprit, Word) and any("in quotes" in option for option in _options(annotation, inner=True)):
+    if isinstance(culprit, Word) and any("in quotes" in option for option in options_of(annotation, inner=True)):
         text = f'"{culprit.text}"'
         return error("bad-argument", message, culprit.span, help=f"write {text}", fix=Edit(culprit.span, text))
     if isinstance(culprit, Word) and (not words or nearest(culprit.text, culprit.names)):
@@ -251,18 +251,18 @@ def _misfit(value: Any, culprit: Any, what: str, annotation: Any, span: Span) ->
     return error("bad-argument", message, span, help="`//` divides and rounds down" if halved else None)
 
 
-def _options(annotation: Any, inner: bool = False) -> list[str]:
+def options_of(annotation: Any, inner: bool = False) -> list[str]:
     """What fits the annotation, in words. With `inner`, what fits the items of its lists too."""
     origin, details = typing.get_origin(annotation), typing.get_args(annotation)
     if origin in (typing.Union, types.UnionType):
-        return [words for option in details for words in _options(option, inner)]
+        return [words for option in details for words in options_of(option, inner)]
     if origin is Literal:
         return [f"`{word}`" if word.isidentifier() else f'"{word}"' for word in details]
     if origin is tuple and inner:
-        return _options(details[0], inner)
+        return options_of(details[0], inner)
     if origin is tuple:
         count = "" if details[-1] is ... else f" of {len(details)}"
-        return [f"a list{count} (each {listed(_options(details[0]), 'or')})"]
+        return [f"a list{count} (each {listed(options_of(details[0]), 'or')})"]
     if origin is Annotated:
         if isinstance(details[1], OneOf):
             return [f"`{name}`" for name in details[1].functions]

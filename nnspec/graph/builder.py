@@ -9,7 +9,7 @@ from pathlib import Path
 
 from nnspec.errors import ShapeError
 from nnspec.graph.binding import Faults, match_arguments, slots_of, with_argument
-from nnspec.graph.expressions import Exhausted
+from nnspec.graph.expressions import Evaluator, Exhausted
 from nnspec.graph.network import Output
 from nnspec.graph.steps import BlockUse, Step, apply_step
 from nnspec.graph.values import unknown
@@ -31,10 +31,11 @@ _LONGEST_CHAIN = 4  # of block uses, in a message
 
 
 class Builder:
-    def __init__(self, main: Source) -> None:
+    def __init__(self, main: Source, evaluator: Evaluator) -> None:
         self.steps: dict[str, Step] = {}
         self.complete = True  # every step so far was built
         self._main = main
+        self._evaluator = evaluator
         self._diagnostics: dict[tuple[str, Span], Diagnostic] = {}
         self._tensors: dict[str, Tensor] = {}
         self._ledger = Ledger()
@@ -83,6 +84,7 @@ class Builder:
         except ShapeError as fault:
             raise _located(fault, step) from None
         self._tensors[step.name] = tensor
+        self._evaluator.spend(max(0, tensor.serial - start), step.span)
         shape = (tensor.features,) if step.sequence and step.kind != "scan" else shown_shape(tensor)
         products = [(node.size // _BATCH, _inner_length(node)) for node in _products(tensor, start)]
         macs = sum(cells * inner for cells, inner in products)

@@ -57,7 +57,7 @@ class Declarations:
         flow.builder.add(Step(name, "input", node.span, owner=name, shape=shape, ids=ids))
         flow.current = flow.results[name] = name
         if not counted:
-            flow.add_unknown(place.naming.numbered("unknown"), node.span, place)
+            flow.add_unknown(place, node.span)
         place.define(node.name, Result(flow.current))
         check_name(node.name, self._blocks)
 

@@ -50,7 +50,7 @@ def elaborate(files: Files, overrides: Mapping[str, str], facts: Facts | None) -
             if name not in elaborator.used_blocks and block in files.main.items:
                 elaborator.unused_block(block)
     except Exhausted as limit:
-        flow.report(limit.fault, top)
+        flow.builder.report(limit.fault)
         network, complete, data_needs = None, False, []
     return Elaboration(network, complete, ChainMap(top.names.maps[0]), flow.builder.diagnostics, data_needs)
 

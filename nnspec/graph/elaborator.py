@@ -43,9 +43,9 @@ class Elaborator:
     def unused_block(self, block: tree.Block) -> None:
         """Finds what is wrong with a block whatever its arguments are."""
         place = self._top.inner(naming=Naming(StepName("?" + block.name.text, ""), ()), unsure=True)
-        place = replace(place, scan=OpenScan("") if _has_loose_state(block) else None)
         self._flow.current = None
-        self._flow.add_unknown(place.naming.numbered("input"), block.span, place)
+        self._flow.add_unknown(place, block.span)
+        place = replace(place, scan=OpenScan(self._flow.step(block.span).name) if _has_loose_state(block) else None)
         place.names.update({parameter.name.text: UNKNOWN for parameter in block.parameters})
         self._body(block.body, place)
 
@@ -91,8 +91,7 @@ class Elaborator:
                     self._loop(form, inside)
         except SpecError as fault:
             self._flow.report(fault, place)
-            name = name or place.naming.numbered("unknown")
-            self._flow.add_unknown(name, node.span, place)
+            self._flow.add_unknown(place, node.span)
         return name
 
     def _call(self, node: tree.Step, call: tree.Call, place: Place, name: StepName | None) -> StepName | None:
@@ -195,7 +194,7 @@ class Elaborator:
             given = "one time step" if place.scan else "ids" if source.ids else list(source.shape)
             message = f"scan takes a sequence, [steps, features], but is given {given}"
             flow.report(error("wrong-kind", message, span), place)
-            flow.add_unknown(place.naming.numbered("unknown"), span, place)
+            flow.add_unknown(place, span)
         scan = OpenScan(flow.step(span).name)
         inside = place.inner(scan=scan)
         self._body(node.body, inside)
@@ -251,9 +250,9 @@ class Elaborator:
             for body in filter(None, bodies):
                 inside = place.inner(unsure=True)
                 inside.names.update({variable.text: UNKNOWN for variable in variables})
-                self._flow.add_unknown(place.naming.numbered("unknown"), body.span, place)
+                self._flow.add_unknown(place, body.span)
                 self._body(body, inside)
-                self._flow.add_unknown(place.naming.numbered("unknown"), body.span, place)
+                self._flow.add_unknown(place, body.span)
                 place.names.update({name: UNKNOWN for name in inside.definitions if name not in place.names})
 
 

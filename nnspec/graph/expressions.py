@@ -56,10 +56,10 @@ class Evaluator:
             raise Exhausted(limits.exceeded(message, span))
 
     def value(self, node: tree.Expression, names: Names) -> Any:
+        if isinstance(node, tree.Constant):
+            return node.value
         self.spend(1, node.span)
         match node:
-            case tree.Constant():
-                return node.value
             case tree.Name(text=text):
                 value = names[text] if text in names else Word(text, node.span, names)
                 if value is UNKNOWN:
@@ -106,12 +106,12 @@ class Evaluator:
 
     def _measured(self, items: tuple[Any, ...], span: Span) -> tuple[Any, ...]:
         """Lists of named lists can double in size with each line, so those are counted in full."""
-        level = [item for item in items if isinstance(item, tuple)]
+        level = [items]
         for _ in range(limits.NESTING):
+            self.spend(sum(map(len, level)) // 16, span)
+            level = [item for row in level for item in row if isinstance(item, tuple)]
             if not level:
                 return items
-            self.spend(sum(map(len, level)) // 8, span)
-            level = [item for row in level for item in row if isinstance(item, tuple)]
         raise limits.exceeded(f"lists may nest at most {limits.NESTING} deep", span)
 
 

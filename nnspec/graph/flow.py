@@ -20,13 +20,15 @@ from nnspec.syntax import tree
 from nnspec.syntax.diagnostics import Diagnostic, SpecError, error
 from nnspec.syntax.source import Source, Span
 
+_WORK_OF_A_MESSAGE = 30
+
 
 class Flow:
     def __init__(self, main: Source, facts: Facts | None) -> None:
         self.facts = facts
-        self.builder = Builder(main)
-        self.steps = self.builder.steps
         self.evaluator = Evaluator()
+        self.builder = Builder(main, self.evaluator)
+        self.steps = self.builder.steps
         self.binder = Binder(self.evaluator, self._weights_of)
         self.current: str | None = None
         self.results: dict[str, str] = {}
@@ -34,6 +36,8 @@ class Flow:
 
     def report(self, fault: SpecError, place: Place) -> None:
         self.builder.report(fault, place.blocks)
+        for diagnostic in fault.diagnostics:
+            self.evaluator.spend(_WORK_OF_A_MESSAGE, diagnostic.span)
 
     @contextmanager
     def reporting(self, place: Place) -> Iterator[None]:
@@ -75,8 +79,9 @@ class Flow:
         self.builder.add(Step(name.full, kind, span, inputs, arguments, name.owner, place.blocks, sequence, call))
         self.current = self.results[name.full] = name.full
 
-    def add_unknown(self, name: StepName, span: Span, place: Place) -> None:
-        self.add("unknown", name, span, place, {})
+    def add_unknown(self, place: Place, span: Span) -> None:
+        """Stands in for what could not be read, so that the steps after it are not blamed."""
+        self.add("unknown", place.naming.numbered("unknown"), span, place, {})
 
     def needs_data(self, message: str, span: Span, help: str) -> SpecError:
         self.data_needs.append(Diagnostic("needs-data", message, span, help=help))

@@ -39,7 +39,7 @@ def add_layer(flow: Flow, layer: Layer, call: tree.Call, place: Place, name: Ste
     if layer.takes_ids and source.kind == "input" and source.shape and not source.ids and flow.facts is None:
         message = f"{layer.name} must know how many different ids `{source.name}` holds"
         flow.needs_data(message, source.span, f"say so, as in `input {source.name}: {list(source.shape)} of 65`")
-        flow.add_unknown(place.naming.numbered("unknown"), call.span, place)
+        flow.add_unknown(place, call.span)
     flow.add(layer.name, name, call.span, place, arguments, call)
     if place.scan and layer.name == "store" and arguments:
         place.scan.stores[arguments["state"].step] = name.full

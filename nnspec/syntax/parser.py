@@ -4,6 +4,8 @@ from __future__ import annotations
 
 import functools
 import re
+from collections.abc import Iterator
+from contextlib import suppress
 from typing import Any
 
 from lark import Lark, Token, Tree, UnexpectedCharacters, UnexpectedToken
@@ -48,6 +50,12 @@ def parse(source: Source) -> tree.File:
 
 def parse_expression(source: Source) -> tree.Expression:
     return TreeBuilder(source).build(_parse(source, source.text, "expression"))
+
+
+def tokens(text: str) -> Iterator[Token]:
+    """Every token but the spaces, with comments and line breaks, as far as the text can be read."""
+    with suppress(UnexpectedCharacters):
+        yield from (token for token in _parser().lex(text, dont_ignore=True) if token == "\n" or token.strip())
 
 
 def too_long(span: Span) -> SpecError:

@@ -81,9 +81,15 @@ DOUBLING = "".join(f"block B{n + 1} {{ B{n} -> B{n} }}\n" for n in range(40))
         "net { input x: [1] -> repeat 4000 { repeat 4000 { rleu } } }",
         f"block B0 {{ relu }}\n{DOUBLING}net {{ input x: [1] -> B40 }}",
         f"block B0 {{ }}\n{DOUBLING}net {{ input x: [1] -> B40 }}",
+        "net { input x: [4, 4] -> repeat 4000 { repeat 4000 { lstm(4, bidirectional=true) } } }",
         "net { input x: [1] -> reuse(b) as a -> reuse(a) as b -> reuse(b) }",
     ],
-    ids=range(17),
+    ids=range(18),
 )
 def test_what_has_no_end_meets_a_limit(text):
-    assert {"limit", "bad-expression"} & set(codes(text))
+    assert "limit" in codes(text)
+
+
+def test_the_limits_leave_room_for_deep_networks_and_long_inline_data():
+    assert Spec.from_path(SPECS / "resnet20.nn", {"depth": 100}).network().params > 9_000_000
+    assert len(Spec.from_text(f"data {{ x = {[[1, -2, 3, 4]] * 2000} }}").data.x) == 2000
