@@ -1,0 +1,77 @@
+"""What an exported file holds, and what it says about its inputs and outputs."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from nnspec.data.preprocessing import Preprocessing
+from nnspec.data.tables.schema import Feature
+from nnspec.data.wants import Wants
+from nnspec.graph.network import Input, Network, Output
+from nnspec.training.learner import Learner
+
+
+@dataclass(frozen=True)
+class Contents:
+    network: Network
+    weights: dict[str, np.ndarray]
+    preprocessing: Preprocessing
+
+    @classmethod
+    def of(cls, learner: Learner) -> Contents:
+        """Random weights owe nothing to a spec's data, so they go as the bare network."""
+        network = learner.network
+        if learner.has_random_weights and any(parameter.random for parameter in network.parameters.values()):
+            preprocessing = Preprocessing.bare(Wants(learner.objective(learner.settings).wants.inputs, targets=()))
+        else:
+            preprocessing = learner.preprocessing
+        return cls(network, learner.state(), preprocessing)
+
+    def metadata(self) -> dict[str, Any]:
+        """Plain values by key. Where there are several inputs or outputs, keys start with one's name."""
+        preprocessing, network = self.preprocessing, self.network
+        found: dict[str, Any] = {}
+        for output in network.outputs:
+            if coding := preprocessing.targets.get(output.name):
+                prefix = f"{output.name}." if len(network.outputs) > 1 else ""
+                found[prefix + "classes"] = list(coding.classes or ())
+                found[prefix + "targets"] = list(coding.columns)
+        for given in network.inputs:
+            prefix = f"{given.name}." if len(network.inputs) > 1 else ""
+            features = preprocessing.schema.features if preprocessing.schema else ()
+            cells = [cell for feature in features if feature.input == given.name for cell in _cells(feature)]
+            found[prefix + "features"] = [name for name, _ in cells]
+            found[prefix + "fill"] = [fill for _, fill in cells]
+        found["vocabulary"] = list(preprocessing.vocabulary or "")
+        return {key: value for key, value in found.items() if value}
+
+    def describe_input(self, given: Input) -> str:
+        coding = self.preprocessing.inputs[given.name]
+        if given.ids:
+            return f"int64 {_batch_of(given.shape)}, ids from 0 to {given.ids - 1}"
+        if coding.pixels:
+            return f"float32 {_batch_of(given.shape)}, pixels from 0 to 255"
+        return f"float32 {_batch_of(given.shape)}" + (", in the data's own units" if coding.scale else "")
+
+    def describe_output(self, output: Output) -> str:
+        coding = self.preprocessing.targets.get(output.name)
+        if coding and coding.std:
+            return f"float32 {_batch_of(output.shape)}, in the target's own units"
+        is_probability = output.activation in ("softmax", "sigmoid")
+        return f"float32 {_batch_of(output.shape)}" + (", probabilities" if is_probability else "")
+
+
+def _batch_of(shape: tuple[int, ...]) -> str:
+    return f"[batch, {', '.join(map(str, shape))}]"
+
+
+def _cells(feature: Feature) -> list[tuple[str, float]]:
+    """The places of one column in the input: each one's name, and what stands there if the value is missing."""
+    if feature.kind == "category":
+        cells = [(f"{feature.column}={category}", 0.0) for category in feature.categories]
+    else:
+        cells = [(feature.column, feature.fill)]
+    return [*cells, (f"{feature.column} is missing", 1.0)] if feature.indicator else cells

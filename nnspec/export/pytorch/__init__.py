@@ -1,0 +1,1 @@
+"""A PyTorch module as source text. Writing it does not need PyTorch."""

@@ -1,0 +1,97 @@
+"""Replays a network into IR, from inputs in the data's units to outputs in the target's."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass
+
+import numpy as np
+
+from nnspec.data.fields import per_feature
+from nnspec.data.input_coding import InputCoding
+from nnspec.data.target_coding import TargetCoding
+from nnspec.errors import NnspecError
+from nnspec.export.contents import Contents
+from nnspec.export.operations import cast, has_batch, values
+from nnspec.graph.steps import Step, apply_step
+from nnspec.ir.stage import Stage
+from nnspec.ir.tensor import Origin, Tensor, originating
+from nnspec.layers.scope import Ledger
+from nnspec.layers.shapes import VECTOR, as_shown, features_last
+from nnspec.layers.windows import Window
+
+ANY_BATCH = 2  # formats write a `Batch` as "any length"
+NEGLIGIBLE_SHIFT = 1e-6
+
+
+@dataclass(frozen=True)
+class Site:
+    """One step: the value that it takes, the value that the IR makes of it, and its weights in the order declared."""
+
+    step: Step
+    x: Tensor
+    y: Tensor
+    weights: tuple[Tensor, ...]
+
+    @property
+    def windows(self) -> tuple[Window, ...]:
+        assert isinstance(self.step.reads, tuple)
+        return self.step.reads
+
+
+Rule = Callable[[Site], Tensor | None]  # gives the step as a format's own layer, or None to keep its IR
+
+
+def trace(contents: Contents, rules: Mapping[str, Rule]) -> Stage:
+    """`rules` are by the kind of step. Any other step, such as a user's own layer, stays as it composed itself."""
+    network, preprocessing = contents.network, contents.preprocessing
+    feeds, ledger = network.feeds(ANY_BATCH), Ledger()
+    tensors: dict[str, Tensor] = {}
+    for name, step in network.steps.items():
+        with originating(Origin(name)):
+            if step.kind == "input":
+                given = cast(feeds[name], "int", "float") if step.ids else feeds[name]
+                tensors[name] = features_last(_scaled(name, given, preprocessing.inputs[name]))
+                continue
+            x, (y, scope) = tensors[step.inputs[0]], apply_step(step, network.steps, tensors, ledger)
+            site = Site(step, x, y, tuple(ledger.variables[weight] for weight in scope.used))
+            is_spread_over_time = step.sequence and x.rank == VECTOR
+            tensors[name] = (step.kind in rules and not is_spread_over_time and rules[step.kind](site)) or y
+
+    outputs = {}
+    for output in network.outputs:
+        with originating(Origin(output.name)):
+            coding = preprocessing.targets.get(output.name)
+            outputs[output.name] = _in_units(output.name, as_shown(tensors[output.step]), coding)
+    stage = Stage(outputs)
+    _require_separate_samples(stage)
+    return stage
+
+
+def _scaled(name: str, x: Tensor, coding: InputCoding) -> Tensor:
+    """Subtracts before it multiplies: in float32, a year such as 2008 would lose its digits the other way round."""
+    if not (coding.scale and coding.shift):
+        return x
+    scale, shift = per_feature(coding.scale, coding.shape), per_feature(coding.shift, coding.shape)
+    mean = (-shift / scale).astype(np.float32)
+    x = (x - _constant(f"{name}_mean", mean) if mean.any() else x) * _constant(f"{name}_scale", scale)
+    lost = shift + mean * scale  # in rounding the mean
+    return x + _constant(f"{name}_shift", lost) if abs(lost).max() > NEGLIGIBLE_SHIFT else x
+
+
+def _in_units(name: str, y: Tensor, coding: TargetCoding | None) -> Tensor:
+    if not (coding and coding.mean and coding.std):
+        return y
+    mean, std = per_feature(coding.mean, coding.shape), per_feature(coding.std, coding.shape)
+    return y * _constant(f"{name}_std", std) + _constant(f"{name}_mean", mean)
+
+
+def _constant(name: str, array: np.ndarray) -> Tensor | float:
+    return float(array.flat[0]) if (array == array.flat[0]).all() else values(name, array.astype(np.float32))
+
+
+def _require_separate_samples(stage: Stage) -> None:
+    for node in stage.nodes:
+        if not has_batch(node.shape) and any(has_batch(arg.shape) for arg in node.args):
+            message = f"{node.origin.step} merges the samples of a batch, so it cannot be exported for any batch size"
+            raise NnspecError(message, "in that layer, start each shape with x.shape[0]")
