@@ -1,0 +1,259 @@
+"""Estimators for scikit-learn. Each takes a spec, and the spec's `let` constants as parameters."""
+
+from __future__ import annotations
+
+import math
+import os
+from dataclasses import replace
+from numbers import Integral
+from typing import Any, Self
+
+import numpy as np
+
+from nnspec import extras
+from nnspec.data.fields import floats
+from nnspec.data.wants import Facts, Shape, TargetWant
+from nnspec.errors import NnspecError
+from nnspec.graph.sections import keys_of
+from nnspec.graph.spec import Overrides, Spec
+from nnspec.loading import Source
+from nnspec.model import Model
+from nnspec.training import inference
+
+extras.require("sklearn", extra="sklearn", purpose="nnspec.sklearn")
+
+from sklearn.base import BaseEstimator, ClassifierMixin, RegressorMixin  # noqa: E402
+from sklearn.utils import Tags, check_random_state  # noqa: E402
+from sklearn.utils.metaestimators import available_if  # noqa: E402
+from sklearn.utils.multiclass import check_classification_targets  # noqa: E402
+from sklearn.utils.validation import check_is_fitted, validate_data  # noqa: E402
+
+__all__ = ["Classifier", "Regressor"]
+
+_FULL_BATCH = 2 * inference.FEW + 1
+_PERCEPTRON = """
+let width = 100
+let depth = 1
+
+net Perceptron {{
+  input x
+  repeat depth {{ dense(width) -> relu }}
+  {last}
+}}
+
+train {{
+  optimizer = adam(lr=0.01)
+  schedule = cosine
+  epochs = 30
+}}
+"""
+
+
+class MismatchError(NnspecError, ValueError):
+    """The data does not suit the spec. It is a ValueError too, as scikit-learn expects."""
+
+
+class _Estimator(BaseEstimator):
+    _default_spec: str
+
+    def __init__(
+        self,
+        spec: str | os.PathLike[str] | None = None,
+        *,
+        epochs: int | None = None,
+        batch: int | str | None = None,
+        optimizer: str | None = None,
+        validation: float = 0.0,
+        random_state: int | np.random.RandomState | None = None,
+        threads: int | None = None,
+        **settings: Any,
+    ) -> None:
+        self.spec = spec
+        self.epochs = epochs
+        self.batch = batch
+        self.optimizer = optimizer
+        self.validation = validation
+        self.random_state = random_state
+        self.threads = threads
+        self._settings = settings
+
+    def get_params(self, deep: bool = True) -> dict[str, Any]:
+        """A constant that is not set shows as None, so that one worked out from others goes on following them."""
+        try:
+            constants = dict.fromkeys(self._constants())
+        except NnspecError:  # `fit` reports it
+            constants = {}
+        return constants | self._settings | super().get_params(deep)
+
+    def set_params(self, **params: Any) -> Self:
+        own = self._get_param_names()
+        self._settings = self._settings | {name: value for name, value in params.items() if name not in own}
+        return super().set_params(**{name: value for name, value in params.items() if name in own})
+
+    def _opened(self, overrides: Overrides | None = None) -> Spec:
+        spec = self._default_spec if self.spec is None else self.spec
+        if isinstance(spec, str) and "{" in spec and not spec.endswith(".nn"):
+            return Spec.from_text(spec, overrides)
+        if not isinstance(spec, str | os.PathLike):
+            raise MismatchError(f"spec is the text of a spec or the path of a .nn file, not {spec!r:.40}")
+        return Spec.from_path(spec, overrides)
+
+    def _constants(self) -> list[str]:
+        return list(self._opened().constants)
+
+    def _overrides(self, outputs: int) -> dict[str, Any]:
+        """A name is a constant's if the spec has one, and else a key of `train`."""
+        constants = self._constants()
+        given = {"epochs": self.epochs, "batch": self.batch, "optimizer": self.optimizer, **self._settings}
+        overrides = {"outputs": outputs} if "outputs" in constants else {}
+        for name, value in given.items():
+            if value is not None:
+                overrides[f"train.{name}" if name in keys_of("train") and name not in constants else name] = value
+        return overrides
+
+    def _untrained(self, x: np.ndarray, classes: int | None, outputs: int) -> Model:
+        """The spec's `data` block is not opened: X and y tell all that the spec leaves to its data."""
+        spec = self._opened(self._overrides(outputs))
+        wants = spec.wants()
+        if len(wants.inputs) != 1 or len(wants.targets) != 1:
+            raise MismatchError("an estimator needs a network with one input and one target")
+        (want,) = wants.inputs
+        facts = Facts({want.name: want.shape or x.shape[1:]}, {want.name: want.ids} if want.ids else {}, classes)
+        seed = self.random_state
+        if seed is not None and not isinstance(seed, Integral):
+            seed = check_random_state(seed).randint(2**31)
+        return Model(Source(spec, facts=facts), None if seed is None else int(seed), self.threads or _allowed_threads())
+
+    def _train(self, model: Model, x: np.ndarray, y: np.ndarray, **coding: Any) -> Self:
+        """`coding` tells the model what y was made from, so that it is of use by itself: saved, or exported."""
+        history = model.fit(_samples(model, x), y, validation=self.validation)
+        fitted = model.preprocessing
+        targets = {name: replace(target, **coding) for name, target in fitted.targets.items()}
+        model.learner.fitted = replace(fitted, targets=targets)
+        self.model_, self.history_ = model, history
+        return self
+
+    def _checked(self, x: Any, y: Any = "no_validation", **options: Any) -> Any:
+        return validate_data(self, x, y, dtype=np.float32, order="C", allow_nd=True, **options)
+
+    def _outputs(self, x: Any) -> np.ndarray:
+        """A few rows would get kernels of their own, and a row's last digits must not depend on its company."""
+        check_is_fitted(self, "model_")
+        x = _samples(self.model_, self._checked(x, reset=False))
+        outputs = self.model_.forward(x if len(x) >= _FULL_BATCH else np.resize(x, (_FULL_BATCH, *x.shape[1:])))
+        return (outputs[_target(self.model_).name] if isinstance(outputs, dict) else outputs)[: len(x)].astype(float)
+
+
+def _gives_probabilities(classifier: Classifier) -> bool:
+    return not hasattr(classifier, "model_") or _activation(classifier.model_) in ("softmax", "sigmoid")
+
+
+def _gives_scores(classifier: Classifier) -> bool:
+    return hasattr(classifier, "model_") and _activation(classifier.model_) is None
+
+
+class Classifier(ClassifierMixin, _Estimator):
+    """A classifier whose network and training come from a spec.
+
+    `spec` is a .nn file or a spec's text; by default, a perceptron with the constants `width` and `depth`.
+    Any other keyword sets a `let` constant of the spec, or a key of its `train` block; None keeps the spec's value.
+    `validation` is the share of the rows to hold out, for `patience`. `random_state=None` keeps the spec's seed.
+    After `fit`, `model_` is the nnspec.Model, and `history_` has a record for each epoch.
+    """
+
+    _default_spec = _PERCEPTRON.format(last="dense(classes) -> softmax")
+
+    def fit(self, X: Any, y: Any) -> Self:
+        x, y = self._checked(X, y)
+        check_classification_targets(y)
+        classes, indices = np.unique(y, return_inverse=True)
+        if len(classes) < 2:
+            raise MismatchError("y has only one class, and a classifier needs two or more")
+        model = self._untrained(x, len(classes), outputs=len(classes))
+        target = _target(model)
+        is_one_unit_for_two = target.shape == (1,) and len(classes) == 2
+        if target.kind == "numbers" or not (is_one_unit_for_two or target.shape == classes.shape):
+            raise _unsuited(f"{len(classes)} classes", target, "dense(classes) -> softmax")
+        self.classes_ = classes
+        if target.kind == "binary" and not is_one_unit_for_two:  # each class against the rest
+            return self._train(model, x, indices[:, None] == np.arange(len(classes)))
+        return self._train(model, x, indices, classes=tuple(map(str, classes)))
+
+    def predict(self, X: Any) -> np.ndarray:
+        outputs = self._outputs(X)
+        if outputs.shape[1] > 1:
+            return self.classes_[outputs.argmax(axis=1)]
+        return self.classes_[(outputs[:, 0] > (0.5 if _activation(self.model_) else 0)).astype(int)]
+
+    @available_if(_gives_probabilities)
+    def predict_proba(self, X: Any) -> np.ndarray:
+        outputs = self._outputs(X)
+        outputs = outputs if outputs.shape[1] > 1 else np.hstack([1 - outputs, outputs])
+        outputs = np.maximum(outputs, np.finfo(float).tiny)
+        return outputs / outputs.sum(axis=1, keepdims=True)
+
+    @available_if(_gives_scores)
+    def decision_function(self, X: Any) -> np.ndarray:
+        outputs = self._outputs(X)
+        return outputs if outputs.shape[1] > 1 else outputs[:, 0]
+
+
+class Regressor(RegressorMixin, _Estimator):
+    """A regressor whose network and training come from a spec. Its parameters are those of `Classifier`.
+
+    A constant named `outputs` is set to the number of y's columns.
+    Where the last step is linear, y is standardised for training; predictions are in y's own units.
+    """
+
+    _default_spec = "let outputs = 1" + _PERCEPTRON.format(last="dense(outputs)")
+
+    def __sklearn_tags__(self) -> Tags:
+        tags = super().__sklearn_tags__()
+        tags.target_tags.multi_output = True
+        return tags
+
+    def fit(self, X: Any, y: Any) -> Self:
+        x, y = self._checked(X, y, multi_output=True, y_numeric=True)
+        columns = np.asarray(y, float).reshape(len(y), -1)
+        model = self._untrained(x, None, outputs=columns.shape[1])
+        target = _target(model)
+        if target.kind == "classes" or target.shape != columns.shape[1:]:
+            raise _unsuited(f"rows of {columns.shape[1]}", target, f"dense({columns.shape[1]})")
+        self._row: Shape = y.shape[1:]
+        if not target.standardize:
+            return self._train(model, x, columns, classes=None)
+        mean, std = columns.mean(axis=0), np.where(np.ptp(columns, axis=0) > 0, columns.std(axis=0), 1)
+        return self._train(model, x, (columns - mean) / std, mean=floats(mean), std=floats(std))
+
+    def predict(self, X: Any) -> np.ndarray:
+        outputs = self._outputs(X)
+        coding = self.model_.preprocessing.targets[_target(self.model_).name]
+        return coding.to_units(outputs).reshape(-1, *self._row)
+
+
+def _target(model: Model) -> TargetWant:
+    return model.learner.objective(model.learner.settings).wants.targets[0]
+
+
+def _unsuited(found: str, target: TargetWant, ending: str) -> MismatchError:
+    message = f"y has {found}, but the network gives {target.kind} of shape {list(target.shape or ())}"
+    return MismatchError(message, f"end it with  {ending}")
+
+
+def _activation(model: Model) -> str | None:
+    return next(output.activation for output in model.network.outputs if output.name == _target(model).name)
+
+
+def _samples(model: Model, x: np.ndarray) -> np.ndarray:
+    """Pipelines pass flat rows, which fill the input's shape row-major."""
+    (given,) = model.network.inputs
+    if x.ndim == 2 and x.shape[1] != math.prod(given.shape):
+        message = f"X has {x.shape[1]} features, but input {given.name} is {list(given.shape)}"
+        raise MismatchError(message, f"to take the shape from X, write just  input {given.name}")
+    return x.reshape(-1, *given.shape) if x.ndim == 2 else x
+
+
+def _allowed_threads() -> int | None:
+    """With n_jobs, joblib divides the cores among its workers, and tells each its share in this variable."""
+    share = os.environ.get("OMP_NUM_THREADS", "")
+    return int(share) if share.isdecimal() and int(share) else None
