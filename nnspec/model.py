@@ -51,6 +51,11 @@ class Model:
         size = "sizes still open" if self.learner.awaits_data else f"{self.network.params:,} weights"
         return f"<nnspec.Model {self.spec.name}: {size}>"
 
+    def _repr_html_(self) -> str | None:
+        from nnspec.pictures.notebook import network_html
+
+        return None if self.learner.awaits_data else network_html(self.network)
+
     def __reduce__(self) -> tuple:
         """A pickle holds what a model file does."""
         with self._lock:
@@ -124,8 +129,13 @@ class Model:
         team: Team | None = None,
     ) -> Run:
         """A whole run on the spec's data, saved in a run folder as it goes. It ends with the best weights."""
+        from nnspec.pictures.report import write_report
+
         with self._lock:
-            return run.train(self.learner, None if out is None else Path(out), resume, watchers, team or Team())
+            done = run.train(self.learner, None if out is None else Path(out), resume, watchers, team or Team())
+            if done.trainer.team.leads:
+                write_report(done, self.spec, self.learner.dataset)
+            return done
 
     def predict(self, data: Any = None) -> Any:
         """Classes by name, or numbers in the target's units. `data` is a path, or values as in training."""
@@ -161,6 +171,13 @@ class Model:
         """One file that stands alone: the weights, the spec and the preprocessing."""
         with self._lock:
             model_file.write(Path(path), self.state, self.learner.header())
+
+    def export(self, path: str | PathLike[str]) -> list[Path]:
+        """Writes FILE.onnx, or FILE.py for a PyTorch module with its weights beside it. Gives the files written."""
+        from nnspec.export import Contents, export
+
+        with self._lock:
+            return export(Contents.of(self.learner), Path(path))
 
 
 def single(by_output: Arrays) -> Any:

@@ -8,19 +8,24 @@ import typer
 
 from nnspec.cli.check import check
 from nnspec.cli.compile import compile_
+from nnspec.cli.draw import draw
 from nnspec.cli.evaluate import eval_
+from nnspec.cli.export import export
 from nnspec.cli.fetch import fetch
+from nnspec.cli.fmt import fmt
 from nnspec.cli.generate import generate
 from nnspec.cli.gradcheck import gradcheck
 from nnspec.cli.init import init
 from nnspec.cli.inspect import inspect
+from nnspec.cli.lsp import lsp
 from nnspec.cli.output import FAULTS, describe, say
 from nnspec.cli.predict import predict
 from nnspec.cli.train import train
 
 app = typer.Typer(no_args_is_help=True, pretty_exceptions_enable=False, rich_markup_mode=None)
 
-COMMANDS: list = [check, inspect, compile_, train, eval_, predict, generate, gradcheck, init, fetch]
+COMMANDS: list = [check, inspect, draw, compile_, train, eval_, predict, generate, gradcheck, export]
+COMMANDS += [init, fetch, fmt, lsp]
 for command in COMMANDS:
     app.command(command.__name__.removesuffix("_"))(command)
 

@@ -13,6 +13,11 @@ Record = dict[str, Any]
 class History(list[Record]):
     """A record for each epoch or validation: `epoch`, `step`, `lr`, `loss`, `val_loss`, and the other metrics."""
 
+    def _repr_html_(self) -> str | None:
+        from nnspec.pictures.notebook import history_html
+
+        return history_html(self)
+
 
 @dataclass
 class Progress:

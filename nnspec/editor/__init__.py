@@ -1,0 +1,1 @@
+"""Help while a spec is written: the formatter and the language server."""
