@@ -11,6 +11,10 @@ from nnspec.cli.output import print_json
 from nnspec.cli.tables import print_table
 
 WIDEST_MATRIX, MOST_CLASSES = 30, 100
+RIVALS = {
+    "baseline": "always the training rows' commonest class, or their mean",
+    "no_change": "always the window's last value",
+}
 
 
 def eval_(
@@ -32,9 +36,11 @@ def eval_(
     print(f"{report['samples']:,} samples: {report['data']}\n")
     baseline = report.get("baseline", {})
     names = list(baseline) or [name for name, value in report.items() if isinstance(value, float)]
-    print_table(["", "model", "baseline"], ([name, report[name], baseline.get(name)] for name in names))
-    if baseline:
-        print("The baseline ignores the input: it answers with the training rows' commonest class or their mean.")
+    rivals = [rival for rival in RIVALS if rival in report]
+    rows = ([name, report[name], *(report[rival].get(name) for rival in rivals)] for name in names)
+    print_table(["", "model", *rivals], rows)
+    for rival in rivals:
+        print(f"{rival}: {RIVALS[rival]}")
     for name, details in report.get("outputs", {"": report}).items():
         _print_details(name, details)
 

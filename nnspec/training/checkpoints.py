@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import io
 import time
-from dataclasses import asdict
 from pathlib import Path
 from typing import Any
 
@@ -57,7 +56,7 @@ class Checkpoints(Watcher):
             arrays = weights | trainer.engine.read(trainer.stepper.learning.slots)
             if trainer.best and not is_best:
                 arrays |= {name + BEST: values for name, values in trainer.best.items()}
-            run = {"progress": asdict(progress), "spec": self._identity, "data": self._dataset.fingerprint}
+            run = {"progress": vars(progress), "spec": self._identity, "data": self._dataset.fingerprint}
             model_file.write(self._folder / run_folder.CHECKPOINT, arrays, self._header | {"run": run})
             self._save_model(trainer, weights)
             self._save_metrics(progress.history)

@@ -43,6 +43,7 @@ class Engine:
     def __init__(self, network: Network, backend: Any) -> None:
         self.network = network
         self.backend = backend
+        self.has_slots = False  # whether an optimizer has left anything in its variables
         self._compiled: dict[Hashable, Any] = {}
         self._constants: Arrays = {}
 

@@ -3,11 +3,12 @@
 from __future__ import annotations
 
 import math
+from collections.abc import Iterator
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from nnspec.data.splits import Split
+from nnspec.data.splits import Positions, Split
 from nnspec.graph.network import Trace
 from nnspec.ir.sources import variable
 from nnspec.ir.tensor import Origin, Tensor, originating
@@ -16,7 +17,7 @@ from nnspec.layers.shapes import as_shown
 from nnspec.training.engine import Engine
 from nnspec.training.inference import Inference, inference
 from nnspec.training.metrics import Tally, tally_for
-from nnspec.training.minibatch import Minibatch, tables
+from nnspec.training.minibatch import Arrays, Minibatch, tables
 from nnspec.training.objective import Scores
 from nnspec.training.stages import Task
 from nnspec.training.team import Team
@@ -58,6 +59,22 @@ class Evaluator:
     def compile(self, split: Split) -> None:
         self._inference(baseline=False).program(len(split))
 
+    def tallies(self) -> dict[str, Tally]:
+        classifying = self._task.objective.classifying
+        return {name: tally_for(coding, name in classifying) for name, coding in self._codings.items()}
+
+    def pieces(self, split: Split, positions: Positions, baseline: bool = False) -> Iterator[tuple[Arrays, ...]]:
+        """For some of these samples at a time: the results, among them `loss`; the guesses; and the targets."""
+        run = self._inference(baseline)
+        cuts = [positions[start : start + split.block_size] for start in range(0, len(positions), split.block_size)]
+        for block in split.blocks(cuts) if len(cuts) > 1 else map(split.block, cuts):
+            done = 0
+            for results in run.pieces(tables(block.inputs, block.targets), block.rows, len(split)):
+                rows = block.rows[done : done + len(results["loss"])]
+                done += len(rows)
+                guesses = {name: results[_guess(name)] for name in self._codings}
+                yield results, guesses, {name: block.targets[name][rows] for name in self._codings}
+
     def _named(self, figures: dict[str, dict[str, float]]) -> dict[str, float]:
         metric = self._task.objective.metric
         return {metric(target, name): value for target, found in figures.items() for name, value in found.items()}
@@ -79,19 +96,12 @@ class Evaluator:
         return inference(self._engine, ("evaluate", objective.text, baseline), self._task.pixels, select)
 
     def _count(self, split: Split, baseline: bool) -> tuple[dict[str, float], dict[str, Tally]]:
-        run, mine = self._inference(baseline), self._team.share(len(split))
-        tallies = {name: tally_for(coding) for name, coding in self._codings.items()}
-        losses = {name: np.zeros(1) for name in ("loss", "baseline")}
-        cuts = [mine[start : start + split.block_size] for start in range(0, len(mine), split.block_size)]
-        for block in split.blocks(cuts) if len(cuts) > 1 else map(split.block, cuts):
-            done = 0
-            for results in run.pieces(tables(block.inputs, block.targets), block.rows, len(split)):
-                rows = block.rows[done : done + len(results["loss"])]
-                done += len(rows)
-                for name in losses.keys() & results.keys():
-                    losses[name] += results[name].sum(dtype=float)
-                for name, tally in tallies.items():
-                    tally.add(results[_guess(name)], block.targets[name][rows])
+        tallies, losses = self.tallies(), {name: np.zeros(1) for name in ("loss", "baseline")}
+        for results, guesses, targets in self.pieces(split, self._team.share(len(split)), baseline):
+            for name in losses.keys() & results.keys():
+                losses[name] += results[name].sum(dtype=float)
+            for name, tally in tallies.items():
+                tally.add(guesses[name], targets[name])
         for sums in (*losses.values(), *(tally.sums for tally in tallies.values())):
             self._team.add_up(sums)
         return {name: sums.item() / len(split) if split else math.nan for name, sums in losses.items()}, tallies

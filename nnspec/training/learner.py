@@ -119,7 +119,7 @@ class Learner:
             network = self.network
             inputs = tuple(InputWant(one.name, one.shape, one.ids) for one in network.inputs)
             wants = Wants(inputs, self.spec.wants(settings, network).targets)
-            self._objectives[key] = Objective(network, settings, wants)
+            self._objectives[key] = Objective(network, settings, wants, self.spec.data.target_is_input)
         return self._objectives[key]
 
     def task(self, settings: TrainSettings, preprocessing: Preprocessing | None) -> Task:
@@ -145,8 +145,8 @@ class Learner:
         network = self.network
         if next_symbol and not (network.facts and network.facts.next_symbol):
             network = self.spec.network(self.dataset.facts)
-        for warning in check_training(network, settings):
-            log.warning(str(warning))
+        for warning in dict.fromkeys(map(str, [*network.warnings, *check_training(network, settings)])):
+            log.warning(warning)
         if settings.batch == "all" and not task.normalizes_batches:
             samples = min(samples, engine.chunk_size(network, LARGEST_CHUNK))
         slots = slot_count(settings.optimizer.name, settings.optimizer.arguments)

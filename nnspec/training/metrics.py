@@ -28,8 +28,8 @@ class Tally(Protocol):
     def details(self) -> dict[str, Any]: ...
 
 
-def tally_for(coding: TargetCoding) -> Tally:
-    return NumberTally(coding) if coding.kind == "numbers" else ClassTally(coding)
+def tally_for(coding: TargetCoding, classifies: bool) -> Tally:
+    return ClassTally(coding) if classifies else NumberTally(coding)
 
 
 def _ratio(part: float, whole: float) -> float:

@@ -35,10 +35,12 @@ class Term:
 
 
 class Objective:
-    def __init__(self, network: Network, settings: TrainSettings, wants: Wants) -> None:
+    def __init__(self, network: Network, settings: TrainSettings, wants: Wants, target_is_input: bool) -> None:
         self.terms = [Term(term.weight, term.loss, str(term.result)) for term in loss_terms(network, settings)]
         self.wants = wants
         self.kinds = {target.name: target.kind for target in wants.targets}
+        copied = list(self.kinds)[:1] if target_is_input else []  # a picture has an error, not an accuracy
+        self.classifying = [name for name, kind in self.kinds.items() if kind != "numbers" and name not in copied]
         self.balanced = [term.result for term in self.terms if term.loss.arguments.get("weights") == "balanced"]
         self.text = " + ".join(map(self._describe, self.terms))
 
@@ -99,14 +101,15 @@ class Scores:
 
     def guess(self, name: str) -> Tensor:
         """The predicted class, a 0 or 1 for each unit, or the predicted numbers."""
-        output, kind = self.outputs[name], self._objective.kinds[name]
-        return argmax(output) if kind == "classes" else output > 0 if kind == "binary" else output
+        if name not in self._objective.classifying:
+            return features_last(self._trace.outputs[name])
+        return argmax(self.outputs[name]) if self._objective.kinds[name] == "classes" else self.outputs[name] > 0
 
     def accuracies(self) -> dict[str, Tensor]:
         found = {}
         with originating(Origin("accuracy", "count the right answers")):
             for name, kind in self._objective.kinds.items():
-                if kind != "numbers":
+                if name in self._objective.classifying:
                     target = self.targets[name] if kind == "classes" else self.targets[name] > 0.5
                     found[self._objective.metric(name, "accuracy")] = _per_sample(equal(self.guess(name), target))
         return found

@@ -21,6 +21,7 @@ from nnspec.training.evaluation import Evaluator
 from nnspec.training.fitting import named_inputs
 from nnspec.training.learner import Learner
 from nnspec.training.minibatch import Arrays, tables
+from nnspec.training.persistence import no_change
 from nnspec.training.team import Team
 
 log = logging.getLogger(__name__)
@@ -62,7 +63,9 @@ def evaluate(learner: Learner, data: Any, y: Any) -> dict[str, Any]:
     samples, source = _samples(learner, data, y, targets=True)
     task = learner.task(learner.settings, preprocessing)
     learner.use(preprocessing, task.objective)
-    return {"data": source} | Evaluator(learner.engine, task, preprocessing, Team()).report(samples.split)
+    report = {"data": source} | Evaluator(learner.engine, task, preprocessing, Team()).report(samples.split)
+    unchanged = no_change(preprocessing, samples.split)
+    return report | ({"no_change": unchanged} if unchanged else {})
 
 
 def _samples(learner: Learner, data: Any, y: Any, targets: bool) -> tuple[Samples, str]:

@@ -11,6 +11,7 @@ from typing import Any, NoReturn, TypeVar
 
 import numpy as np
 
+from nnspec import extras
 from nnspec.errors import NnspecError
 
 # Where launchers put the number of ranks and each one's own: MPICH and Intel MPI, Open MPI, MVAPICH, Slurm.
@@ -99,12 +100,13 @@ def join() -> Team:
     launched = int(os.environ[size_name]) if size_name else 1
     if launched == 1 and (size_name or "PMIX_RANK" not in os.environ):
         return Team()
+    extras.require("mpi4py", "mpi", "training under an MPI launcher")
     try:
         from mpi4py import MPI
     except (ImportError, RuntimeError) as error:
         raise NnspecError(
             f"this process was started by an MPI launcher, but MPI cannot be loaded: {error}",
-            "pip install 'nnspec[mpi]', and on a machine that has no MPI, pip install mpich",
+            "load your cluster's MPI module; or on a machine that has none, run  pip install mpich",
         ) from None
     world = MPI.COMM_WORLD
     if size_name and world.size != launched:

@@ -4,22 +4,21 @@ from __future__ import annotations
 
 from pathlib import Path
 
-from nnspec.errors import NnspecError
+from nnspec import extras
 from nnspec.training.progress import Record
 from nnspec.training.trainer import Trainer, Watcher
 
 
 class TensorBoard(Watcher):
     def __init__(self, folder: Path) -> None:
-        try:
-            from tensorboardX import SummaryWriter
-        except ImportError:
-            raise NnspecError("TensorBoard logs need tensorboardX", "pip install 'nnspec[tensorboard]'") from None
-        self._open, self._folder = SummaryWriter, folder
+        extras.require("tensorboardX", "tensorboard", "logging to TensorBoard")
+        self._folder = folder
 
     def started(self, trainer: Trainer) -> None:
         """What a killed run logged after its last checkpoint is purged."""
-        self._writer = self._open(str(self._folder), purge_step=trainer.progress.step + 1)
+        from tensorboardX import SummaryWriter
+
+        self._writer = SummaryWriter(str(self._folder), purge_step=trainer.progress.step + 1)
 
     def recorded(self, trainer: Trainer, record: Record) -> None:
         for name, value in record.items():

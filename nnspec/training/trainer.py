@@ -124,15 +124,19 @@ class Trainer:
         progress, slots = self.progress, self.stepper.learning.slots
         optimizer = [self.settings.optimizer.name, *slots]
         if optimizer != progress.optimizer:
-            if progress.optimizer:
+            if self.engine.has_slots:
                 self.engine.write({name: np.zeros(shape, np.float32) for name, shape in slots.items()})
             progress.optimizer, progress.optimizer_start = optimizer, progress.step
+        self.engine.has_slots = True
 
     def _validates(self) -> bool:
         progress = self.progress
         if progress.step >= self.last_step:
             return True
-        return progress.step % self._interval == 0 if self._interval else progress.position >= self._usable
+        return self._since_interval() == 0 if self._interval else progress.position >= self._usable
+
+    def _since_interval(self) -> int:
+        return (self.progress.step - self.first_step) % (self._interval or 1)
 
     def _records(self) -> bool:
         ends_epoch = self.progress.position >= self._usable
@@ -142,7 +146,7 @@ class Trainer:
         progress = self.progress
         steps = self.last_step - progress.step
         if self._interval:
-            steps = min(steps, self._interval - progress.step % self._interval)
+            steps = min(steps, self._interval - self._since_interval())
         return self.batches(progress.position, min(self._usable, progress.position + steps * self.batch))
 
     def batches(self, start: int, stop: int) -> Iterator[Batches]:

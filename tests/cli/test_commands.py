@@ -74,6 +74,17 @@ def test_numbers_are_in_the_targets_own_units():
     assert report["baseline"]["rmse"] == pytest.approx(truth.std(), rel=0.01)
 
 
+def test_a_forecast_is_compared_with_no_change():
+    level = 100 + np.cumsum(np.random.default_rng(0).normal(size=60)).round(3)
+    Path("series.csv").write_text(
+        "noise,level\n" + "".join(f"{at % 7 / 2},{value}\n" for at, value in enumerate(level))
+    )
+    data = 'path = "series.csv"\ntarget = "level"\nwindow = 3\nhorizon = 2'
+    command("train", saved(spec("input x\nflatten -> dense(1)", "epochs = 1", data=data)))
+    report = command("eval", "runs/net", "series.csv", "--json").json
+    assert report["no_change"]["mae"] == pytest.approx(np.abs(level[4:] - level[2:-2]).mean(), rel=1e-4)
+
+
 def test_literal_weights_need_no_training_and_no_warning():
     outcome = command("predict", saved(AND), "--values", CORNERS)
     assert table(outcome) == [["prediction"], ["0"], ["0"], ["0"], ["1"]] and not outcome.err

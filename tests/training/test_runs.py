@@ -157,6 +157,13 @@ def test_changed_data_is_refused_but_comments_and_more_epochs_are_not():
     assert "has changed" in command("eval", "runs/net", *ONE).err
 
 
+def test_a_second_run_of_one_model_starts_its_optimizer_afresh():
+    used, fresh = nnspec.load(write_run(), threads=1), nnspec.load("net.nn", threads=1)
+    used.train("first")
+    fresh.set_weights(used.state)
+    assert used.train("second").history == fresh.train("third").history
+
+
 def test_patience_is_remembered():
     spec = write_run(NOISY, "optimizer = adam(0.5)", "epochs = 99", "patience = 2")
     history = command("train", spec, "--json", *ONE).json["history"]
@@ -184,4 +191,4 @@ def test_tensorboard():
 
 def test_a_missing_extra_is_named(monkeypatch):
     monkeypatch.setitem(sys.modules, "tensorboardX", None)
-    assert "nnspec[tensorboard]" in command("train", write_run(NOISY, "tensorboard = true")).err
+    assert "[tensorboard]" in command("train", write_run(NOISY, "tensorboard = true")).err
