@@ -171,9 +171,10 @@ def _whole_numbers(raw: RawTarget, most: int) -> bool:
 def resolve_kind(want: TargetWant, raw: RawTarget) -> TargetKind:
     if want.kind:
         return want.kind
-    if raw.words or (raw.values.shape[1:] in ((), (1,)) and _whole_numbers(raw, FEW_CLASSES)):
+    row = raw.values.shape[1:]
+    if raw.words or _is_one_hot(raw.values, row) or (row in ((), (1,)) and _whole_numbers(raw, FEW_CLASSES)):
         return "classes"
-    return "classes" if raw.values.dtype.kind in "iu" and len(raw.values.shape) != 2 else "numbers"
+    return "classes" if raw.values.dtype.kind in "iu" and len(row) != 1 else "numbers"
 
 
 def strata(want: TargetWant, raw: RawTarget) -> Field | None:
@@ -231,6 +232,14 @@ def _find_classes(want: TargetWant, kind: TargetKind, parts: Sequence[Part], as_
     return labels
 
 
+def _natural_output(values: Field, classes: int | None) -> Shape:
+    row = values.shape[1:]
+    if classes is None or _is_one_hot(values, row):
+        return row or (1,)
+    places = tuple(size for size in row if size != 1)
+    return (classes, *places) if len(places) == 2 else (*places, classes)
+
+
 def fit_target(want: TargetWant, parts: Sequence[Part], as_given: bool, known: tuple[str, ...] | None) -> TargetCoding:
     """`parts` are the training and validation samples. Both name the classes; only the first gives the scale.
 
@@ -242,8 +251,7 @@ def fit_target(want: TargetWant, parts: Sequence[Part], as_given: bool, known: t
     named = known and kind != "numbers" and (raw.words or (not as_given and _whole_numbers(raw, len(known))))
     covered = named and set(_labels_in(parts, want.name)) <= set(known or ())
     classes = known if covered else _find_classes(want, kind, parts, as_given)
-    row = raw.values.shape[1:]
-    shape = want.shape or ((len(classes),) if classes and kind == "classes" else row or (1,))
+    shape = want.shape or _natural_output(raw.values, len(classes) if classes and kind == "classes" else None)
     coding = TargetCoding(kind, shape, classes, raw.columns)
     if want.shape and kind == "numbers" and want.standardize and not as_given:
         found = statistics(_shaped(raw, coding, describe(want.name, raw), train.origin), train.rows)

@@ -52,6 +52,11 @@ def test_so_do_years_and_row_numbers(series, name):
     assert encode(stored(dataset), path).labels[-2:] == ["2019", "2020"]
 
 
+@pytest.mark.parametrize(("name", "numbers"), [("rank", [n * 7 % 30 for n in range(30)]), ("index", range(30, 0, -1))])
+def test_other_numbers_do_not(series, name, numbers):
+    assert fed(series(numbers, name=name)[0].train)[0][0].tolist() == [[0.5], [1.5], [2.5]]
+
+
 @pytest.mark.parametrize(
     "cell", ["2024-01-31T18:30:00Z", "2024-02-01 00:00+05:30", "1/31/2024 6:30 PM", "2024/01/31 13:30:00-0500"]
 )

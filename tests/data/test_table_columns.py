@@ -151,7 +151,9 @@ def test_predicting_keeps_rows_that_evaluating_drops(pets, table):
 def test_without_a_header_the_target_may_be_left_out(table):
     model = stored(prepare(table([["a", 1, 2], ["b", 3, 5]]), target=1, **RAW))
     for row in ["a", 7, 9], [7, 9]:
-        assert fed(encode(model, table([row], "new.csv")).split)[0].tolist() == [[7, 9]]
+        samples = encode(model, table([row], "new.csv"))
+        assert fed(samples.split)[0].tolist() == [[7, 9]]
+        assert warned(samples, "read as its 'column 2', 'column 3'") == (len(row) == 2)
 
 
 @pytest.mark.parametrize(
@@ -221,10 +223,7 @@ def test_an_earlier_models_columns_scales_and_classes_come_along(pets, table):
 
 def test_the_record_holds_no_path_and_no_row(pets):
     record = json.dumps(prepare(pets, target="kind").preprocessing.to_json())
-    assert (
-        "pets" not in record and pets.parent.name not in record and "017" not in json.loads(record)["schema"]["columns"]
-    )
-    assert "289.5" not in record
+    assert not any(text in record for text in ("pets", pets.parent.name, '"017"', "289.5"))
 
 
 def test_the_fingerprint_names_what_differs(pets, table):

@@ -189,10 +189,10 @@ class Column:
         return values if np.array_equal(values, np.floor(values)) else None
 
     @property
-    def counts_rows(self) -> bool:
-        """Whether it numbers the rows without a gap, in any order."""
-        values = self._whole_numbers
-        return values is not None and bool(np.ptp(values) + 1 == len(values) == len(np.unique(values)))
+    def counts_steps(self) -> bool:
+        """Whether it goes up by one from row to row; or down, unless it is an index left over from sorting."""
+        steps = set() if self._whole_numbers is None else set(np.diff(self._whole_numbers).tolist())
+        return steps == {1} or (steps == {-1} and not self.is_named_id)
 
     @cached_property
     def is_id(self) -> bool:
@@ -207,8 +207,9 @@ class Column:
         values = self._whole_numbers
         if values is None:
             return False
-        counts_up = np.mean(np.diff(values) == 1) >= MOSTLY and 3 * len(np.unique(values)) > len(values)
-        return counts_up or self.counts_rows
+        distinct = len(np.unique(values))
+        counts_up = np.mean(np.diff(values) == 1) >= MOSTLY and 3 * distinct > len(values)
+        return bool(counts_up or np.ptp(values) + 1 == distinct == len(values))
 
     @property
     def is_dates(self) -> bool:

@@ -8,15 +8,15 @@ from typing import Any
 import numpy as np
 
 from nnspec.data.arrays import as_array, raw_target
-from nnspec.data.fields import Field
+from nnspec.data.fields import whole
 from nnspec.data.parts import Origin, Part, counted, listed
 from nnspec.data.preprocessing import Preprocessing
 from nnspec.data.tables.columns import Columns
 from nnspec.data.tables.reading import read_table
 from nnspec.data.tables.sampling import Sampler, Timeline, read_target, rows_with_targets, window_starts
-from nnspec.data.tables.schema import Schema
+from nnspec.data.tables.schema import Format, Schema
 from nnspec.data.tables.table import Table, table_of_values
-from nnspec.data.wants import Wants
+from nnspec.data.wants import InputWant, Shape, Wants
 from nnspec.errors import NnspecError
 
 TargetColumns = Mapping[str, tuple[tuple[str, ...], bool]]  # for each output: its columns, and if they hold class names
@@ -26,7 +26,7 @@ _CORRECT_IT = "correct the cell, or empty it if the value is not known"
 def part_of_table(schema: Schema, table: Table, wants: Wants, targets: TargetColumns, warnings: list[str]) -> Part:
     """Reads the targets that `wants` names. With none, every row is a sample, and a series goes past its end."""
     warnings += table.notes
-    columns = Columns(_with_names(table, schema, targets), schema.format)
+    columns = Columns(_with_names(table, schema, targets, warnings), schema.format)
     sampler = Sampler(schema, columns, wants, _CORRECT_IT)
     rows = np.arange(table.count)
     warnings += sampler.surprises(rows)
@@ -50,20 +50,20 @@ def part_of_table(schema: Schema, table: Table, wants: Wants, targets: TargetCol
     return sampler.windows(timeline, starts, raw)
 
 
-def _with_names(table: Table, schema: Schema, targets: TargetColumns) -> Table:
+def _with_names(table: Table, schema: Schema, targets: TargetColumns, warnings: list[str]) -> Table:
     """Without a header, the columns are the training file's; or those less the target; or just the inputs."""
-    if table.has_header and schema.has_header:
-        return table
-    if table.separator and schema.has_header:
-        help = f"add a first row that names the columns: {listed(feature.column for feature in schema.features)}"
-        raise NnspecError(f"{table.source} has no header, so its columns cannot be matched by name", help)
-    if table.has_header and not table.separator and table.source == "the values":
-        return table
-    answers = {name for names, _ in targets.values() for name in names}
     used = {feature.column for feature in schema.features}
+    if table.has_header and (schema.has_header or used <= set(table.names)):
+        return table
     inputs = tuple(name for name in schema.columns if name in used)
-    for names in inputs, tuple(name for name in schema.columns if name not in answers), schema.columns:
+    if table.separator and schema.has_header:
+        help = f"add a first row that names the columns: {listed(inputs)}"
+        raise NnspecError(f"{table.source} has no header, so its columns cannot be matched by name", help)
+    answers = {name for names, _ in targets.values() for name in names}
+    for names in schema.columns, inputs, tuple(name for name in schema.columns if name not in answers):
         if len(names) == len(table.names):
+            if table.separator and names != schema.columns:
+                warnings.append(f"{table.source} has fewer columns than the training file; read as its {listed(names)}")
             return replace(table, names=names)
     message = f"{table.source} has {counted(len(table.names), 'column')}, but the model takes {len(inputs)}"
     raise NnspecError(message, f"they are {listed(inputs, 30)}")
@@ -83,32 +83,33 @@ def part_from_file(preprocessing: Preprocessing, path: Path, wants: Wants, progr
 def part_from_values(preprocessing: Preprocessing, values: Any, y: Any, wants: Wants, warnings: list[str]) -> Part:
     """Rows as lists or mappings, columns in a mapping or a data frame, or a batch of a series' windows."""
     assert preprocessing.schema
-    schema = replace(preprocessing.schema, format=replace(preprocessing.schema.format, decimal="."))
+    schema = replace(preprocessing.schema, format=Format(decimal=".", dates=preprocessing.schema.format.dates))
     names, cells = _cells(values)
-    shape = wants.inputs[0].shape or ()
-    if schema.window and cells.ndim == 1:
-        cells = cells[:, None]
-    if schema.window and cells.ndim == 2 and cells.shape[1] == schema.window and len(schema.features) == 1:
-        cells = cells[..., None]
-    if not schema.window:
-        one_sample = cells.shape == shape or (cells.ndim < 2 and len(schema.features) > 1)
-        cells = cells.reshape(1 if one_sample or not cells.ndim else len(cells), -1)
-
+    cells = cells if names else _as_rows(cells, schema, wants.inputs[0].shape or ())
     rows = cells.reshape(-1, cells.shape[-1])
     table = table_of_values(names or [""] * rows.shape[1], rows, has_header=bool(names))
-    own = wants if y is None else replace(wants, targets=())
     if cells.ndim == 3:
-        flat = replace(wants, inputs=tuple(replace(want, shape=None) for want in wants.inputs), targets=())
-        part = part_of_table(replace(schema, window=None), table, flat, _target_columns(preprocessing), warnings)
-        stacked = {name: _stacked(field[part.rows], len(cells)) for name, field in part.inputs.items()}
-        part = Part(Origin(table.source), stacked, {}, np.arange(len(cells)))
+        part = _given_windows(schema, table, len(cells), wants, warnings)
     else:
+        own = wants if y is None else replace(wants, targets=())
         part = part_of_table(schema, table, own, _target_columns(preprocessing), warnings)
     return part if len(part.targets) == len(wants.targets) else _with_answers(part, y, wants)
 
 
-def _stacked(rows: np.ndarray, count: int) -> Field:
-    return rows.reshape(count, -1, rows.shape[-1])
+def _as_rows(cells: np.ndarray, schema: Schema, shape: Shape) -> np.ndarray:
+    """[rows, columns]; or for a series, [windows, rows, columns]. Axes of size 1 may have been left out."""
+    one_column = len(schema.features) == 1
+    if not schema.window:
+        one_sample = cells.shape == shape or (cells.ndim == 1 and not one_column)
+        return cells.reshape(1 if one_sample else len(cells), -1)
+    return cells[..., None] if cells.ndim == 1 or (one_column and cells.shape[1:] == (schema.window,)) else cells
+
+
+def _given_windows(schema: Schema, table: Table, count: int, wants: Wants, warnings: list[str]) -> Part:
+    by_row = Wants(tuple(InputWant(want.name) for want in wants.inputs), ())
+    part = part_of_table(replace(schema, window=None), table, by_row, {}, warnings)
+    inputs = {name: field[part.rows].reshape(count, -1, field.shape[1]) for name, field in part.inputs.items()}
+    return Part(Origin(table.source), dict(inputs), {}, np.arange(count))
 
 
 def _cells(values: Any) -> tuple[list[str], np.ndarray]:
@@ -124,7 +125,7 @@ def _cells(values: Any) -> tuple[list[str], np.ndarray]:
         rows = [tuple(row.get(name) for name in names) for row in values]
     else:
         names, rows = [], values
-    cells = np.asarray(as_array(rows, "the values"))
+    cells = np.atleast_1d(whole(as_array(rows, "the values")))
     if not cells.size:
         raise NnspecError("the values hold no samples")
     return list(map(str, names)), cells

@@ -104,13 +104,9 @@ def _unusual_row(record: Record, layout: Layout, source: str) -> list[str]:
     width, separator = len(layout.names), layout.separator
     if is_remark(record.cells, width):
         return []
-    swallowed = (text.count(separator) for cell in record.cells for text in cell.split("\n")[1:])
-    if (
-        separator != " "
-        and width > 1
-        and width - 1 in swallowed
-        and any(c.endswith("\n") or width > 2 for c in record.cells)
-    ):
+    runs_on = (text for cell in record.cells for text in cell.split("\n")[1:])
+    rows_inside = sum(text.count(separator) == width - 1 for text in runs_on)
+    if separator != " " and width > 1 and rows_inside > (1 if width == 2 else 0):
         raise _unclosed_quote(source, record.line)
     if not fits(record.cells, width):
         raise wrong_width(source, record, width)

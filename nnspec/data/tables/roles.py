@@ -51,7 +51,7 @@ class Roles:
         dates = [column for column in roles.left_out if column.is_dates]
         roles.label = next(iter(sorted(ids, key=_worth_as_label) + dates), None)
         if settings.window and not roles.time:
-            roles.time = next((column for column in ids if column in others and column.counts_rows), None)
+            roles.time = next((column for column in ids if column in others and column.counts_steps), None)
         for column in others:
             if column.kind == "text" and column not in roles.categorical and column.share_of_numbers > 0.5:
                 warnings.append(f"{column.cell(column.not_numbers)} is not a number, so the column is read as text")

@@ -1,0 +1,118 @@
+"""The commands that get a user started. Downloads go to a server on loopback only."""
+
+import csv
+import hashlib
+import io
+import threading
+from functools import partial
+from http.server import HTTPServer, SimpleHTTPRequestHandler
+from pathlib import Path
+
+import numpy as np
+import pytest
+from data_helpers import csv_text, write
+
+from nnspec.bundled_files import SPECS
+from nnspec.cli import main
+from nnspec.data.downloads import DOWNLOADS, Download
+from nnspec.data.examples import examples
+
+
+@pytest.fixture
+def nnspec(tmp_path, monkeypatch, capsys):
+    monkeypatch.chdir(tmp_path)
+
+    def run(*arguments, status=0):
+        with pytest.raises(SystemExit) as stopped:
+            main(list(map(str, arguments)))
+        out, err = capsys.readouterr()
+        assert stopped.value.code == status, err
+        return err if status else out.strip()
+
+    return run
+
+
+@pytest.mark.parametrize("example", examples())
+def test_an_example_comes_with_all_it_needs(nnspec, example):
+    nnspec("check", nnspec("init", example, "-o", "here/copy.nn"))
+    text = Path("here/copy.nn").read_text()
+    assert all(Path("here/data", file.name).exists() for file in (SPECS / "data").iterdir() if f'/{file.name}"' in text)
+
+
+@pytest.mark.parametrize("example", ["penguins", "regression", "forecast"])
+def test_the_table_examples_meet_their_expectations(nnspec, example):
+    assert "expect" in examples()[example].read_text()
+    nnspec("train", nnspec("init", example))
+
+
+def test_init_overwrites_nothing(nnspec):
+    write(Path("data/penguins.csv"), "kind,size\na,1\nb,2\n")
+    assert "already exists" in nnspec("init", "penguins", status=1)
+    assert not Path("penguins.nn").exists()
+    write(Path("penguins.nn"), "mine")
+    assert "already exists" in nnspec("init", "--data", "data/penguins.csv", status=1)
+    assert Path("penguins.nn").read_text() == "mine"
+    assert "lenet" in nnspec("init", "lenett", status=2)
+
+
+def test_a_starting_spec_learns_a_table_as_it_stands(nnspec):
+    sizes = np.random.default_rng(0).normal(size=(200, 2)).round(2)
+    kinds = np.where(sizes.prod(axis=1) > 0, "same", "other")
+    rows = [[f"r{n}", kind, *(str(size).replace(".", ",") for size in sizes[n])] for n, kind in enumerate(kinds)]
+    data = write(Path("my data/2 signs.csv"), csv_text([["name", 'sign "\\n"', "a", "b"], *rows], ";"))
+    spec = nnspec("init", "--data", data, "--target", 'sign "\\n"', "-o", "specs/signs.nn")
+    predictions = list(csv.DictReader(io.StringIO(nnspec("predict", nnspec("train", spec), data))))
+    assert predictions[7]["name"] == "r7"
+    assert np.mean([row["prediction"] for row in predictions] == kinds) > 0.93
+
+
+@pytest.mark.parametrize(
+    ("data", "options", "last_step"),
+    [
+        ("cars.csv", [], "dense(1)\n"),
+        ("cars.csv", ["--target", "1"], "softmax"),
+        ("cars.csv", ["--target", "1", "--task", "regress"], "dense(1)\n"),
+        ("cars.csv", ["--target", "mpg", "--target", "weight", "--drop", "year"], "dense(2)\n"),
+        ("sea-temperature.csv", ["--window", "12"], "keep=last"),
+        ("mnist-5k.npz", [], "input image: [1, 28, 28]"),
+        ("shapes", [], "conv(classes, 1)"),
+        ("sonnets.txt", [], "lstm"),
+    ],
+)
+def test_a_starting_spec_fits_the_kind_of_data(nnspec, data, options, last_step):
+    spec = nnspec("init", "--data", SPECS / "data" / data, *options)
+    assert last_step in Path(spec).read_text()
+    nnspec("check", spec)
+
+
+@pytest.fixture
+def served(tmp_path, monkeypatch):
+    """The only file of the only data set, and its server's address."""
+    file = write(tmp_path / "served/input.txt", "to be")
+    with HTTPServer(("127.0.0.1", 0), partial(SimpleHTTPRequestHandler, directory=file.parent)) as server:
+        address = f"http://127.0.0.1:{server.server_port}/"
+        checksums = {"input.txt": "sha256:" + hashlib.sha256(b"to be").hexdigest()}
+        monkeypatch.setitem(DOWNLOADS, "tinyshakespeare", Download("a test", address, checksums))
+        monkeypatch.setenv("no_proxy", "127.0.0.1")
+        threading.Thread(target=server.serve_forever, args=[0.01]).start()
+        yield file, address
+        server.shutdown()
+
+
+def test_fetch_downloads_once(nnspec, served):
+    path = Path(nnspec("fetch", "tinyshakespeare"))
+    assert (path, path.read_text()) == (Path("data/tinyshakespeare/input.txt"), "to be")
+    served[0].unlink()
+    assert nnspec("fetch", "tinyshakespeare") == str(path)
+    path.write_text("edited")
+    assert "is not the published file" in nnspec("fetch", "tinyshakespeare", status=1)
+    assert path.read_text() == "edited"
+
+
+def test_fetch_keeps_nothing_that_is_wrong(nnspec, served):
+    file, address = served
+    assert "cannot download" in nnspec("fetch", "tinyshakespeare", "--mirror", address + "nowhere", status=1)
+    file.write_text("not to be")
+    assert "published checksum" in nnspec("fetch", "tinyshakespeare", "-o", "out", status=1)
+    assert not list(Path("out").iterdir())
+    assert "fashion-mnist" in nnspec("fetch", "imagenet", status=2)
