@@ -2,12 +2,14 @@
 
 from __future__ import annotations
 
+import functools
 import time
+from collections.abc import Callable
 
 import numpy as np
 
+from nnspec.cpu.blueprint import Blueprint
 from nnspec.cpu.host import host, usable_cores
-from nnspec.cpu.printer import print_module
 from nnspec.cpu.program import CpuProgram
 from nnspec.cpu.variables import Variables
 from nnspec.ir.reductions import einsum
@@ -16,6 +18,7 @@ from nnspec.ir.stage import Stage
 from nnspec.ir.tensor import Batch
 from nnspec.loops.schedule import Machine
 from nnspec.passes.pipeline import plan
+from nnspec.passes.plan import Plan
 
 
 class CpuBackend:
@@ -32,10 +35,16 @@ class CpuBackend:
         return rounded if rounded <= 1.2 * batch else batch
 
     def source(self, stage: Stage) -> str:
-        return print_module(plan(stage, self._machine, self._every_thread))
+        return self._blueprint(stage).source
 
     def compile(self, stage: Stage) -> CpuProgram:
-        return CpuProgram(plan(stage, self._machine, self._every_thread), self._variables)
+        return CpuProgram(self._blueprint(stage), self._planner(stage), self._variables)
+
+    def _planner(self, stage: Stage) -> Callable[[], Plan]:
+        return functools.partial(plan, stage, self._machine, self._every_thread)
+
+    def _blueprint(self, stage: Stage) -> Blueprint:
+        return Blueprint.cached(stage, (self._machine, self._every_thread), self._planner(stage))
 
     def read(self, name: str) -> np.ndarray:
         return self._variables.read(name)

@@ -1,10 +1,11 @@
-"""Machine code on disk, one file for each kernel, named by all that went into it."""
+"""Compiled work on disk: a file for each kernel, function and plan, named by all that went into it."""
 
 from __future__ import annotations
 
 import contextlib
 import functools
 import hashlib
+import os
 import tempfile
 from importlib.metadata import version
 from pathlib import Path
@@ -13,7 +14,7 @@ from nnspec.cpu.host import host
 from nnspec.user_cache import cache_folder
 
 _PACKAGE = Path(__file__).parent.parent
-_GENERATOR = ("cpu/*.py", "loops/*.py", "ir/scalar.py", "ir/sources.py")
+_COMPILER = ("ir", "passes", "loops", "cpu")
 _CHECKSUM_BYTES = 32
 
 
@@ -23,7 +24,7 @@ def folder() -> Path:
 
 @functools.cache
 def _toolchain() -> bytes:
-    sources = [path.read_bytes() for pattern in _GENERATOR for path in sorted(_PACKAGE.glob(pattern))]
+    sources = [path.read_bytes() for part in _COMPILER for path in sorted((_PACKAGE / part).glob("*.py"))]
     return hashlib.sha256(b"".join([*sources, repr((host(), version("llvmlite"), version("numba"))).encode()])).digest()
 
 
@@ -33,6 +34,10 @@ def symbol_for(content: str) -> str:
 
 def _checksum(symbol: str, code: bytes) -> bytes:
     return hashlib.sha256(symbol.encode() + code).digest()
+
+
+def has(symbol: str) -> bool:
+    return os.access(folder() / symbol, os.R_OK)
 
 
 def fetch(symbol: str) -> bytes | None:

@@ -62,11 +62,11 @@ def _define_barrier(module: ir.Module, target: Target) -> None:
 
 
 def _define_run(module: ir.Module, target: Target) -> None:
-    """run(table, thread, threads, steps, first, second): each step calls those two functions, if they are not null."""
+    """run(table, threads, steps, first, second, thread): each step calls those two functions, if they are not null."""
     where = ir.ArrayType(INT, len(Where._fields))
     section = ir.FunctionType(VOID, [where]).as_pointer()
-    builder = define(module, RUN, [INT, INT, INT, INT, section, section])
-    table, thread, threads, steps, *sections = builder.function.args
+    builder = define(module, RUN, [INT, INT, INT, section, section, INT])
+    table, threads, steps, *sections, thread = builder.function.args
     with _flushing_denormals(builder, target), counting(builder, INT(0), steps) as step:
         packed = where(None)
         for field, value in enumerate(Where(table, step, INT(0), INT(0), INT(0), thread, threads)):

@@ -88,7 +88,7 @@ class _ModulePrinter:
         shape = ", ".join(
             ["rows", *map(str, buffer.shape[1:])] if buffer.role is Role.TABLE else map(str, buffer.shape)
         )
-        role = "" if buffer.role is Role.SCRATCH else f" {buffer.role.name.lower()}"
+        role = "" if buffer.role is Role.SCRATCH else f" {buffer.role}"
         return f"{self.buffers[buffer]} = Place({fields})  # [{shape}]{role}"
 
     def _function(self, section: Section, steps: list[Step]) -> Iterator[str]:

@@ -2,25 +2,26 @@
 
 from __future__ import annotations
 
+import functools
 import time
 from collections import defaultdict
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from typing import NamedTuple
 
 import numpy as np
 import psutil
 
 from nnspec.cpu import linker
+from nnspec.cpu.blueprint import Array, Blueprint
 from nnspec.cpu.entry import CLOCKS_SLOT, SLOTS_BEFORE_TABLE
+from nnspec.cpu.ports import Port
 from nnspec.cpu.printer import print_module
 from nnspec.cpu.variables import Variables
 from nnspec.errors import NnspecError
 from nnspec.ir.tensor import Origin
-from nnspec.loops.nest import Buffer, Role, Section
+from nnspec.loops.nest import Role, Section
 from nnspec.loops.schedule import FLOAT_BYTES, LINE
 from nnspec.passes.plan import Call, Plan, calls, executions
-
-COPIED = 4096  # floats; copying a smaller array takes less time than asking NumPy for its address
 
 
 class Timing(NamedTuple):
@@ -35,50 +36,50 @@ def _aligned(floats: int) -> np.ndarray:
 
 
 class CpuProgram:
-    def __init__(self, plan: Plan, variables: Variables) -> None:
-        self.plan, self._variables = plan, variables
-        self.memory_bytes = plan.arena * FLOAT_BYTES
+    def __init__(self, blueprint: Blueprint, planner: Callable[[], Plan], variables: Variables) -> None:
+        self.blueprint, self._planner, self._variables = blueprint, planner, variables
+        self.source, self.threads = blueprint.source, blueprint.threads
+        self.memory_bytes = blueprint.arena * FLOAT_BYTES
         if self.memory_bytes > (available := psutil.virtual_memory().available):
             raise NnspecError(
                 f"this needs {self.memory_bytes / 1e9:.1f} GB of memory, and {available / 1e9:.1f} GB is free",
                 "use a smaller batch or a smaller network",
             )
-        self.source = print_module(plan)
         self._functions, self._entry = linker.link(self.source), linker.entry()
-        self.arena = _aligned(plan.arena)
-        for buffer in (buffer for buffer in plan.sizes if buffer.fill):
-            for memory in self.memory_of(buffer):
-                memory.fill(buffer.fill)
+        self.arena = _aligned(blueprint.arena)
+        for array in (array for array in blueprint.arrays if array.fill):
+            for memory in self.memory_of(array):
+                memory.fill(array.fill)
 
-        externals = [buffer for buffer in plan.places if buffer.external]
-        self._slots = np.zeros(SLOTS_BEFORE_TABLE + 1 + len(externals), np.int64)
-        self._table = self._slots.ctypes.data + SLOTS_BEFORE_TABLE * self._slots.itemsize
-        self._slots[SLOTS_BEFORE_TABLE] = self.arena.ctypes.data
-        self._ports = [_Port(buffer, SLOTS_BEFORE_TABLE + plan.places[buffer].region) for buffer in externals]
-        self._inputs = [port for port in self._ports if port.buffer.role is not Role.OUTPUT]
-        self._outputs = [port for port in self._ports if port.buffer.role is Role.OUTPUT]
+        self._inputs = [Port(array) for array in blueprint.arrays if array.role in (Role.FEED, Role.TABLE)]
+        self._outputs = [Port(array) for array in blueprint.arrays if array.role is Role.OUTPUT]
+        self._slots = np.zeros(SLOTS_BEFORE_TABLE + 1 + len(self._inputs) + len(self._outputs), np.int64)
+        self._table = self._slots[SLOTS_BEFORE_TABLE:].data
+        self._table[0], self._table_address = self.arena.ctypes.data, self._slots[SLOTS_BEFORE_TABLE:].ctypes.data
 
-        self.variables = {buffer.name: buffer for buffer in plan.places if buffer.role is Role.VARIABLE}
-        written = (buffer for steps in plan.sections.values() for call in calls(steps) for buffer in call.nest.writes)
-        self.updated = [buffer.name for buffer in written if buffer.role is Role.VARIABLE]
+        self.variables = {array.name: array for array in blueprint.arrays if array.role is Role.VARIABLE}
+        self.updated = [name for name, array in self.variables.items() if array.written]
         self._prepared = False
 
-    def memory_of(self, buffer: Buffer) -> list[np.ndarray]:
+    @functools.cached_property
+    def plan(self) -> Plan:
+        return self._planner()
+
+    def memory_of(self, array: Array) -> list[np.ndarray]:
         """Its part of the arena, or each thread's."""
-        place, size = self.plan.places[buffer], self.plan.sizes[buffer]
-        copies = self.plan.threads if place.per_thread >= size else 1
-        return [self.arena[place.offset + thread * place.per_thread :][:size] for thread in range(copies)]
+        copies = self.threads if array.place.per_thread >= array.size else 1
+        return [self.arena[array.place.offset + k * array.place.per_thread :][: array.size] for k in range(copies)]
 
     def read(self, name: str) -> np.ndarray:
-        buffer = self.variables[name]
-        value = np.empty(buffer.shape, np.float32)
-        for laid_out, plain in self.plan.layouts[buffer].pieces(self.memory_of(buffer)[0], value):
+        array = self.variables[name]
+        value = np.empty(array.layout.shape, np.float32)
+        for laid_out, plain in array.layout.pieces(self.memory_of(array)[0], value):
             plain[...] = laid_out
         return value
 
     def write(self, name: str, value: np.ndarray) -> None:
-        buffer = self.variables[name]
-        for laid_out, plain in self.plan.layouts[buffer].pieces(self.memory_of(buffer)[0], value.reshape(buffer.shape)):
+        array = self.variables[name]
+        for laid_out, plain in array.layout.pieces(self.memory_of(array)[0], value.reshape(array.layout.shape)):
             laid_out[...] = plain
         self._prepared = False
 
@@ -88,31 +89,35 @@ class CpuProgram:
     def _run(self, functions: dict[str, int], arrays: Mapping[str, np.ndarray], steps: int) -> dict[str, np.ndarray]:
         with self._variables.lock:
             self._variables.lend(self)
-            for port in self._inputs:
-                self._slots[port.slot] = port.give(arrays[port.buffer.name], steps)
-            for port in self._outputs:
-                self._slots[port.slot] = port.make_room(steps)
-            if not self._prepared:
-                self._launch(1, functions.get("prepare", 0), 0)
-                self._prepared = True
-            if steps:
-                self._launch(steps, functions.get("forward", 0), functions.get("backward", 0))
-            for port in self._inputs:
-                port.array = None
-            return {port.buffer.name: port.take() for port in self._outputs}
+            try:
+                for port in self._inputs:
+                    self._table[port.region] = port.give(arrays[port.name], steps)
+                for port in self._outputs:
+                    self._table[port.region] = port.make_room(steps)
+                if not self._prepared:
+                    self._launch(1, functions.get("prepare", 0), 0)
+                    self._prepared = True
+                if steps:
+                    self._launch(steps, functions.get("forward", 0), functions.get("backward", 0))
+                return {port.name: port.take() for port in self._outputs}
+            finally:
+                for port in self._inputs + self._outputs:
+                    port.held = None
 
     def _launch(self, steps: int, first: int, second: int) -> None:
-        entry, table, threads = self._entry, self._table, self.plan.threads
-        if first or second:
-            self._variables.team.run(lambda thread: entry(table, thread, threads, steps, first, second), threads)
+        if self.threads == 1:
+            self._entry(self._table_address, 1, steps, first, second, 0)
+        elif first or second:
+            job = functools.partial(self._entry, self._table_address, self.threads, steps, first, second)
+            self._variables.team.run(job, self.threads, self._slots)
 
     def time_calls(self, arrays: Mapping[str, np.ndarray], steps: int) -> dict[Call, float]:
         """Runs the steps with a clock after each kernel; seconds a step. A barrier counts for what ran before it."""
         listed = [call for steps in self.plan.sections.values() for call in calls(steps)]
-        functions = linker.link(print_module(self.plan, timed=True)) | {"prepare": self._functions.get("prepare", 0)}
+        self._run(self._functions, arrays, 0)
+        functions = linker.link(print_module(self.plan, timed=True))
         ticks = np.zeros(1 + len(listed), np.int64)
         self._slots[SLOTS_BEFORE_TABLE + CLOCKS_SLOT] = ticks.ctypes.data
-        self._run(functions, arrays, 0)
         start = time.perf_counter()
         self._run(functions, arrays, steps)
         return dict(zip(listed, ticks[1:] / ticks[1:].sum() * (time.perf_counter() - start) / steps))
@@ -126,36 +131,3 @@ class CpuProgram:
             seconds[call.nest.origin] += measured[call]
             multiply_adds[call.nest.origin] += call.nest.product * call.nest.iterations * times
         return [Timing(origin, seconds[origin], multiply_adds[origin]) for origin in seconds]
-
-
-class _Port:
-    """Passes one of the caller's arrays in or out. Compiled code checks no bounds, so sizes are checked here."""
-
-    def __init__(self, buffer: Buffer, slot: int) -> None:
-        self.buffer, self.slot = buffer, slot
-        self.array: np.ndarray | None = None  # keeps it alive while compiled code uses it
-        self._small = np.empty((1, *buffer.shape), np.float32) if buffer.size <= COPIED else None
-        self._small_address = 0 if self._small is None else self._small.ctypes.data
-
-    def give(self, array: np.ndarray, steps: int) -> int:
-        if steps == 1 and self._small is not None and array.shape == self._small.shape:
-            self._small[...] = array
-            return self._small_address
-        self.array = array = np.ascontiguousarray(array, self.buffer.dtype)
-        if self.buffer.role is Role.TABLE:
-            fits = len(array) > 0 and array[0].size == self.buffer.size // self.buffer.shape[0]
-        else:
-            fits = array.size >= steps * self.buffer.size
-        if not fits:
-            raise ValueError(f"{self.buffer.name}: {array.shape} does not suit {steps} steps of {self.buffer.shape}")
-        return array.ctypes.data
-
-    def make_room(self, steps: int) -> int:
-        if steps == 1 and self._small is not None:
-            return self._small_address
-        self.array = np.empty((steps, *self.buffer.shape), np.float32)
-        return self.array.ctypes.data
-
-    def take(self) -> np.ndarray:
-        array, self.array = self.array, None
-        return np.array(self._small) if array is None else array

@@ -7,12 +7,12 @@ from typing import Protocol
 
 import numpy as np
 
+from nnspec.cpu.blueprint import Array
 from nnspec.cpu.team import Team
-from nnspec.loops.nest import Buffer
 
 
 class Holder(Protocol):
-    variables: dict[str, Buffer]
+    variables: dict[str, Array]
     updated: list[str]
 
     def read(self, name: str) -> np.ndarray: ...

@@ -27,12 +27,12 @@ def spatial_margins(x: Tensor, padding: Margins) -> Margins:
 def convolve(x: Tensor, weight: Tensor, slides: Sequence[Slide], padding: Margins, groups: int = 1) -> Tensor:
     """Cross-correlation. `weight` is [filters, channels / groups, *kernel]."""
     at, tap = "yx"[: len(slides)], "ij"[: len(slides)]
-    windows = unfold(pad(x, spatial_margins(x, padding)), slides)
+    x = pad(x, spatial_margins(x, padding))
     weight = transpose(weight, *range(2, weight.rank), 1, 0)
     if groups == 1:
-        return einsum(f"n{at}{tap}c,{tap}cf->n{at}f", windows, weight)
-    y = einsum(f"n{at}{tap}gc,{tap}cgf->n{at}gf", split_features(windows, groups), split_features(weight, groups))
-    return merge_features(y)
+        return einsum(f"n{at}{tap}c,{tap}cf->n{at}f", unfold(x, slides), weight)
+    windows = unfold(split_features(x, groups), slides)
+    return merge_features(einsum(f"n{at}{tap}gc,{tap}cgf->n{at}gf", windows, split_features(weight, groups)))
 
 
 def deconvolve(x: Tensor, weight: Tensor, slides: Sequence[Slide]) -> Tensor:

@@ -15,7 +15,7 @@ from nnspec.loops.expr import REDUCTIONS, Expr, Ref, Rewriter, walk
 from nnspec.loops.index import BATCH, TIME, Index, term
 
 
-class Role(enum.Enum):
+class Role(enum.StrEnum):
     SCRATCH = enum.auto()
     VARIABLE = enum.auto()
     FEED = enum.auto()

@@ -89,7 +89,7 @@ class _Fusion:
 
     def _candidates(self, nest: Nest) -> Iterator[tuple[_Group, dict[str, str]]]:
         """Earlier nests that visit a buffer in step with this one, writers first, and how their axes correspond."""
-        found = []
+        found: list[tuple[bool, int, int, _Group, dict[str, str]]] = []
         for ref in nest.loads:
             for group in dict.fromkeys(reversed(self.visitors[ref.buffer][-8:])):
                 host = group.unit

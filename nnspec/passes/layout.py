@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections import defaultdict
 from collections.abc import Sequence
-from dataclasses import dataclass
+from typing import NamedTuple
 
 import numpy as np
 
@@ -17,8 +17,7 @@ from nnspec.loops.schedule import LINE, Machine
 ALIASING = 256  # floats; rows that lie a multiple of this apart crowd into a few sets of the cache
 
 
-@dataclass(frozen=True)
-class Layout:
+class Layout(NamedTuple):
     shape: Shape
     strides: tuple[int, ...]
     size: int

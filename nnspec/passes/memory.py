@@ -71,8 +71,8 @@ def plan_memory(sections: dict[Section, list[Step]], layouts: Layouts, moves: Mo
             place = place._replace(offset=shared_size + local_offsets[buffer], per_sample=0, per_thread=local_size)
         else:
             place = place._replace(offset=shared_offsets[buffer])
-        part, *other_parts = parts[buffer]
-        within_one_step = isinstance(part, OverTime) and not other_parts and buffer in local and buffer.fill is None
+        user, *other_users = parts[buffer]
+        within_one_step = isinstance(user, OverTime) and not other_users and buffer in local and buffer.fill is None
         places[buffer] = place._replace(per_time=0) if within_one_step else place
     sizes = {buffer: lifetime.size for buffer, lifetime in (shared | local).items()}
     return Plan(threads, sections, layouts, places, sizes, shared_size + threads * local_size)

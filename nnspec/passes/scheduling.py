@@ -51,9 +51,11 @@ def _in_cache_blocks(nest: Nest, tiling: Tiling, machine: Machine) -> Loops:
     most = max(1, machine.level1 // (2 if _runs_along_reduction(narrow, nest) else 4) // width)
     ragged = tiling.vector in nest.reduced and nest.reduced[tiling.vector] % tiling.lanes
     depth_blocks = _blocks(nest, list(nest.reduced), most, tiling) if depth > 1.5 * most and not ragged else []
-    height = min(size(rows), machine.level2 // 4 // (most if depth_blocks else max(depth, 64)))
+    height = max(1, machine.level2 // 4 // (most if depth_blocks else max(depth, 64)))
     row_blocks = _blocks(nest, rows, height, tiling)
-    column_blocks = _blocks(nest, columns, machine.level2 // 4 // height, tiling) if depth_blocks else []
+    column_blocks = (
+        _blocks(nest, columns, machine.level2 // 4 // min(height, size(rows)), tiling) if depth_blocks else []
+    )
     blocks = row_blocks + column_blocks + depth_blocks
     return _over_tiles(both, tiling) + blocks + [x for x in _over_tiles(columns + rows, tiling) if x not in blocks]
 
@@ -76,13 +78,14 @@ def _blocks(nest: Nest, axes: list[str], most: int, tiling: Tiling) -> Loops:
 
 
 def _axis_to_divide(nest: Nest, tiling: Tiling, loops: Loops, threads: int) -> str | None:
-    """The best balanced; among equals, one that divides the largest buffer, and the outermost."""
+    """The best balanced. Among equals, one that divides the largest buffer, by panels if it has them, so that each
+    core meets the same weights going forward and back."""
     largest = max(nest.refs, key=lambda ref: ref.buffer.size if not ref.ids else 0)
 
-    def drawbacks(axis: str) -> tuple[int, bool]:
+    def drawbacks(axis: str) -> tuple[int, bool, bool]:
         step, extent = tiling.tile.get(axis, 1), nest.axes[axis]
         busiest = min(extent, -(-extent // (step * threads)) * step)
-        return int(8 * busiest * threads / extent), axis not in largest.axes
+        return int(8 * busiest * threads / extent), axis not in largest.axes, axis not in largest.address.blocks
 
     axes = [axis for axis, _ in loops if axis in nest.axes and axis not in nest.overlapping]
     return min(axes, key=drawbacks, default=None)

@@ -37,8 +37,8 @@ def winograd(node: Tensor, machine: Machine) -> Tensor | None:
         return None
 
     (x,), padding = windows.args, [(0, 0)] * len(slides)
-    if isinstance(x.op, Pad) and x.op.fill == 0 and x.op.margins == spatial_margins(x, x.op.margins[1:-1]):
-        (x,), padding = x.args, list(x.op.margins[1:-1])
+    if isinstance(op := x.op, Pad) and op.fill == 0 and op.margins == spatial_margins(x, op.margins[1:-1]):
+        (x,), padding = x.args, list(op.margins[1:-1])
     overhang = tuple((0, -length % size) for length, size in zip(node.shape[1:], sizes))
     x = pad(
         x, spatial_margins(x, tuple((before, after + more) for (before, after), (_, more) in zip(padding, overhang)))

@@ -1,0 +1,194 @@
+"""The generated module, its cache, and the threads that run it."""
+
+import os
+import re
+import signal
+import subprocess
+import sys
+import threading
+from concurrent.futures import ThreadPoolExecutor
+
+import numpy as np
+import pytest
+
+from nnspec.cpu import linker
+from nnspec.cpu.assembler import optimized, target_machine
+from nnspec.cpu.backend import CpuBackend
+from nnspec.cpu.blueprint import Blueprint
+from nnspec.cpu.entry import entry_module
+from nnspec.cpu.host import Target
+from nnspec.cpu.kit import Kernel
+from nnspec.cpu.program import CpuProgram
+from nnspec.cpu.tile import kernel_module
+from nnspec.cpu.variables import Variables
+from nnspec.ir.autodiff import gradient
+from nnspec.ir.compositions import linear
+from nnspec.ir.reductions import total
+from nnspec.ir.scalar import tanh
+from nnspec.ir.sources import feed, variable
+from nnspec.ir.stage import Stage
+from nnspec.ir.tensor import Batch, Origin, originating
+from nnspec.loops.schedule import Machine
+from nnspec.passes.pipeline import plan
+from nnspec.passes.plan import calls
+
+NETWORK = "net N {\n input x: [5]\n dense(7) -> tanh -> dense(%d)\n}"
+FORWARD = """
+import sys, numpy, nnspec
+print(nnspec.compile(sys.argv[1]).forward(numpy.ones((1, 5))).tolist(), "numba" in sys.modules)
+"""
+
+
+def start(cache, units=3, **environment):
+    environment = os.environ | {"NNSPEC_CACHE_DIR": str(cache)} | environment
+    return subprocess.Popen([sys.executable, "-c", FORWARD, NETWORK % units], env=environment, stdout=subprocess.PIPE)
+
+
+def finish(process):
+    """The network's outputs, and whether Numba was needed."""
+    outputs, used_numba = process.communicate(timeout=300)[0].decode().strip().rsplit(" ", 1)
+    assert process.returncode == 0
+    return outputs, used_numba == "True"
+
+
+def stamps(cache):
+    return {path.name: path.stat().st_mtime_ns for path in (cache / "kernels").iterdir()}
+
+
+def test_a_cache_that_is_raced_reused_damaged_or_unwritable(tmp_path):
+    (expected, _), (raced, _) = map(finish, [start(tmp_path), start(tmp_path)])
+    assert raced == expected
+    assert (tmp_path / "kernels").stat().st_mode & 0o077 == 0
+
+    filled = stamps(tmp_path)
+    assert finish(start(tmp_path, PYTHONHASHSEED="7")) == (expected, False)
+    assert stamps(tmp_path) == filled
+
+    finish(start(tmp_path, units=4))
+    assert 0 < len(stamps(tmp_path)) - len(filled) < len(filled) - 2  # the first layer's kernels were not made again
+
+    for number, name in enumerate(filled):
+        path = tmp_path / "kernels" / name
+        path.write_bytes(path.read_bytes()[:-9] + b"corrupted" * (number % 2))
+    assert finish(start(tmp_path)) == (expected, True)
+    assert finish(start(tmp_path)) == (expected, False)
+
+    (tmp_path / "a file").touch()
+    assert finish(start(tmp_path / "a file")) == (expected, True)
+
+
+def descent(rows=96, width=64):
+    x, w = feed("x", (Batch(rows), 48)), variable("w", (width, 48))
+    loss = total(tanh(linear(x, w) + 0.5))
+    return Stage({"loss": loss}, {w: w - gradient(loss, w) * 0.001})
+
+
+def test_the_printed_module_is_the_code_that_runs():
+    def loss(edit):
+        blueprint = Blueprint.of(plan(descent(), Machine(8, 16, 1)))
+        edited = Blueprint(edit(blueprint.source), blueprint.threads, blueprint.arena, blueprint.arrays)
+        return CpuProgram(edited, None, Variables())({"x": np.ones((1, 96, 48))})["loss"][0] / (96 * 64)
+
+    assert loss(str) == pytest.approx(np.tanh(0.5), rel=1e-4)
+    assert loss(lambda source: source.replace("+ 0.5", "+ 0.25")) == pytest.approx(np.tanh(0.25), rel=1e-4)
+
+
+def test_names_from_a_spec_stay_text():
+    hostile = 'x")\nraise SystemExit  # \N{LINE SEPARATOR}\r\x00"""'
+    with originating(Origin(hostile, hostile)):
+        stage = Stage({"for": feed(hostile, (3,)) + feed("grid", (3,)) + variable("cpu", (3,)) + feed("v0", (3,))})
+    ones = np.ones((1, 3))
+    assert CpuBackend().compile(stage)({hostile: ones, "grid": ones, "v0": ones})["for"].tolist() == [[3, 3, 3]]
+
+
+def test_the_update_is_fused_into_the_weight_gradient():
+    steps = plan(descent(), Machine(8, 16, 2)).sections.values()
+    (update,) = (call.nest for part in steps for call in calls(part) if "w" in [b.name for b in call.nest.writes])
+    assert update.product
+
+
+@pytest.mark.parametrize(
+    ("target", "instruction"),
+    [
+        (Target("x86_64-unknown-linux-gnu", "skylake-avx512", "+avx,+avx512f"), r"vfmadd231ps\s.*%zmm"),
+        (Target("x86_64-unknown-linux-gnu", "haswell", "+avx,+avx2,+fma"), r"vfmadd231ps\s.*%ymm"),
+        (Target("aarch64-unknown-linux-gnu", "neoverse-n1", "+neon"), r"fmla\s+v\d+\.4s"),
+    ],
+)
+def test_code_for_each_instruction_set_uses_its_widest_multiply_add(target, instruction):
+    module = {}
+    exec(CpuBackend(machine=target.machine(2)).source(descent()), module)
+    texts = [str(entry_module(target))]
+    for kernel in (value for value in module.values() if isinstance(value, Kernel)):
+        nest, buffers = kernel.traced()
+        texts.append(str(kernel_module("kernel", nest, kernel.schedule, buffers)))
+    assembly = "".join(target_machine(target).emit_assembly(optimized(text, target)) for text in texts)
+    assert len(re.findall(instruction, assembly)) > 50
+
+
+def test_an_array_of_the_wrong_size_never_reaches_compiled_code():
+    with pytest.raises(ValueError, match="does not suit"):
+        CpuBackend().compile(descent())({"x": np.ones((2, 96, 48))}, 3)
+
+
+def test_variables_follow_from_program_to_program():
+    backend, count = CpuBackend(), variable("count", (2, 3))
+    add, double = (backend.compile(Stage({}, {count: new})) for new in (count + 1, count * 2))
+    squared = backend.compile(Stage({"squared": total(count * count)}))
+    backend.write("count", np.ones((2, 3)))
+    assert squared({})["squared"] == 6
+    add({}, 2), double({}), add({})
+    assert squared({})["squared"] == 6 * 7**2
+    assert backend.read("count").tolist() == [[7] * 3] * 2
+
+
+def threaded():
+    backend = CpuBackend(machine=Machine(8, 16, 3))
+    program, x = backend.compile(descent()), np.random.default_rng(0).normal(size=(50, 96, 48)).astype(np.float32)
+    return backend, lambda: program({"x": x}, 50)
+
+
+def after(calls):
+    backend, train = threaded()
+    for _ in range(calls):
+        train()
+    return backend.read("w")
+
+
+def test_two_python_threads_take_turns():
+    backend, train = threaded()
+    with ThreadPoolExecutor(2) as pool:
+        list(pool.map(lambda _: train(), range(6)))
+    np.testing.assert_array_equal(backend.read("w"), after(6))
+
+
+@pytest.mark.filterwarnings("ignore:.*fork")
+def test_a_forked_child_goes_on_training():
+    expected, (backend, train) = after(2), threaded()
+    train()
+    if (child := os.fork()) == 0:
+        signal.alarm(60)
+        train()
+        os._exit(0 if np.array_equal(backend.read("w"), expected) else 1)
+    assert os.waitpid(child, 0)[1] == 0
+
+
+def test_ctrl_c_strands_no_thread():
+    backend, train = threaded()
+    for delay in np.linspace(0.001, 0.02, 20):
+        with pytest.raises(KeyboardInterrupt):
+            threading.Timer(delay, os.kill, (os.getpid(), signal.SIGINT)).start()
+            while True:
+                train()
+    backend.write("w", np.zeros((64, 48)))
+    train()
+    np.testing.assert_array_equal(backend.read("w"), after(1))
+
+
+def test_other_processes_fill_the_cache(tmp_path, monkeypatch):
+    monkeypatch.setenv("NNSPEC_CACHE_DIR", str(tmp_path))
+    source = CpuBackend().source(descent(rows=7))
+    (tmp_path / "module.py").write_text(source)
+    for part in "01":
+        subprocess.run([sys.executable, "-m", linker.__name__, tmp_path / "module.py", part, "2"], check=True)
+    assert len(stamps(tmp_path)) == 1 + source.count("@kernel")  # and the plan

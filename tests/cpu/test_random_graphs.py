@@ -1,0 +1,67 @@
+"""Compiled code against the float64 interpreter, on graphs that nobody chose."""
+
+import numpy as np
+import pytest
+from random_graphs import RandomGraph, assert_close
+
+from nnspec.cpu.backend import CpuBackend
+from nnspec.ir.interpreter import Interpreter
+from nnspec.loops.nest import Role
+from nnspec.loops.schedule import Machine
+
+REGISTERS = [(8, 16), (16, 32), (4, 32)]  # AVX2, AVX-512, NEON; LLVM splits vectors that the host lacks
+CACHES = [(8192, 131072), (512, 2048), (256, 8192)]  # small ones bring blocking and packing to small graphs
+
+
+def poison(program):
+    """Fills all memory with NaN but for halos and variables, and returns which of it belongs to no array."""
+    unowned, kept = np.ones(len(program.arena), bool), np.zeros(len(program.arena), bool)
+    for array in (array for array in program.blueprint.arrays if array.size):
+        for memory in program.memory_of(array):
+            start = (memory.ctypes.data - program.arena.ctypes.data) // 4
+            unowned[start : start + len(memory)] = False
+            kept[start : start + len(memory)] |= array.fill is not None or array.role is Role.VARIABLE
+    program.arena[~kept] = np.nan
+    return unowned
+
+
+def check(graph, machine, steps=2):
+    stage, arrays = graph.training(), graph.arrays(steps)
+    oracle, backend = graph.loaded(Interpreter()), graph.loaded(CpuBackend(machine=machine))
+    program = backend.compile(stage)
+    guards = poison(program)
+    expected, actual = oracle.compile(stage)(arrays, steps), program(arrays, steps)
+    for name in expected:
+        assert_close(actual[name], expected[name], name=name)
+    for name in (target.op.name for target in stage.updates):
+        assert_close(backend.read(name), oracle.read(name), name=name)
+    assert guards.any() and np.isnan(program.arena[guards]).all()
+
+
+@pytest.mark.parametrize("seed", range(36))
+def test_training_agrees_with_the_interpreter(seed):
+    check(RandomGraph(seed), Machine(*REGISTERS[seed % 3], 1 + seed // 3 % 3, *CACHES[seed // 9 % 3]))
+
+
+class Normalized(RandomGraph):
+    def logits(self):
+        x = self.source(self.rng.normal(size=(20, 6, 5, 7)).astype("f4"))
+        return self.dense(self.activation(self.batchnorm(self.conv(self.batchnorm(x)))))
+
+
+@pytest.mark.parametrize(("batch", "threads"), [(1, 1), (1, 7), (15, 2), (15, 7), (17, 3), (16, 2), (21, 7)])
+def test_batchnorm_takes_the_whole_batch_on_any_threads(batch, threads):
+    check(Normalized(batch + threads, batch), Machine(8, 16, threads, 256, 1024))
+
+
+@pytest.mark.parametrize("seed", [3, 11])
+def test_the_same_bits_however_steps_are_cut(seed):
+    graph = RandomGraph(seed)
+    stage, arrays = graph.training(), graph.arrays(4)
+    whole, cut = (graph.loaded(CpuBackend(machine=Machine(8, 16, 3, 512, 2048))) for _ in range(2))
+    whole.compile(stage)(arrays, 4)
+    program = cut.compile(stage)
+    for step in range(4):
+        program({name: values if name == "x" else values[step:] for name, values in arrays.items()})
+    for name in (weight.op.name for weight in graph.weights):
+        np.testing.assert_array_equal(whole.read(name), cut.read(name))
