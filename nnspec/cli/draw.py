@@ -38,8 +38,8 @@ def draw(
     refuse_to_replace(output, path)
     source = open_source(path, overrides(set_))
     network = network_from_data(source.spec) if source.weights is None else source.network
-    picture = f"{drawing.draw(network, depth, columns)}\n".encode()
+    picture = drawing.draw(network, depth, columns)
     if output:
-        write_atomically(output, picture)
+        write_atomically(output, f"{picture}\n".encode())
     else:
-        typer.echo(picture, nl=False)
+        print(picture.encode("ascii", "xmlcharrefreplace").decode())  # right whatever the terminal's encoding is

@@ -31,9 +31,11 @@ def first_layer(network: Network, read: Reader) -> list[Markup]:
     which = f"{held.name}, {by_axes(held.shape)}" + (f": the first {len(shown)}" if len(shown) < len(weights) else "")
     if shown.ndim < 4 or math.prod(shown.shape[2:]) == 1:
         matrix = shown.reshape(len(shown), -1)[:, :_MOST_COLUMNS]
-        rows = "id" if step.kind == "embedding" else "unit"
-        picture = image(signed(matrix), min(480, _LARGEST_CELL * max(matrix.shape)), held.name)
-        return [tag("p", f"{which}, with a row for each {rows}. {_SIGNS}"), tag("div", picture, class_="filters")]
+        line, matrix = ("column", matrix.T) if len(matrix) > matrix.shape[1] else ("row", matrix)
+        cell = min(_LARGEST_CELL, 1000 // matrix.shape[1], 330 // len(matrix))
+        picture = image(signed(matrix), cell * matrix.shape[1], held.name)
+        each = f"a {line} for each {'id' if step.kind == 'embedding' else 'unit'}"
+        return [tag("p", f"{which}, with {each}. {_SIGNS}"), tag("div", picture, class_="filters")]
 
     in_colour = shown.shape[1] == 3
     tiles = [photo(one, abs(one).max() * np.array([-1, 1])) if in_colour else signed(one[0]) for one in shown]

@@ -44,7 +44,7 @@ def write_report(run: Run, spec: Spec, dataset: Dataset) -> None:
         tag("h1", network.name),
         tag("p", f"{_weights(run, kept)}, measured on {findings.samples}."),
         scores.headline(findings),
-        [tag("section", tag("h2", title), parts) for title, parts in sections.items() if parts],
+        tag("article", [tag("section", tag("h2", title), parts) for title, parts in sections.items() if parts]),
     ]
     write_atomically(run.folder / REPORT, _page(f"{network.name}: training report", body).encode())
 
@@ -72,7 +72,7 @@ def _settings(trainer: Trainer) -> str:
     settings, course = trainer.settings, trainer.course
     schedule = "" if settings.schedule.name == "constant" else f" and the schedule {settings.schedule}"
     samples = f"{len(course.train):,} samples in batches of {trainer.batch:,}"
-    kept = " The dashed line marks the weights that were kept." if trainer.best else ""
+    kept = " Dashes mark the kept weights." if trainer.best else ""
     return f"Minimising {course.task.objective.text} on {samples}, with {settings.optimizer}{schedule}.{kept}"
 
 

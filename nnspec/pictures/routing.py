@@ -88,7 +88,7 @@ class _Router:
         users = self._users[frozenset((before, point))]
         cost = 1.0
         if arrow.source not in users or arrow.recurrent:  # else it follows a way that is there already
-            cost += _BEND * bends + _SHARED * len(users) + _ON_THE_LEFT * (point[1] < goal[1])
+            cost += _BEND * bends + _SHARED * len(users) + _ON_THE_LEFT * (point[1] < min(start[1], goal[1]))
             cost += _FOREIGN_GROUP * (point in self._groups and self._groups[point] not in arrow.target.groups)
         if before == start:
             cost += self._door(arrow.source, move, RIGHT if self._bridges(arrow) else None)

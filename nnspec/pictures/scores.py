@@ -14,17 +14,18 @@ _LARGEST_MATRIX, _MOST_PAIRS, _MOST_PLOTS = 20, 12, 6
 
 
 def headline(findings: Findings) -> Markup:
-    tiles = [_tile("loss", findings.loss, None)]
+    tiles = [_tile("loss", findings.loss)]
     for name, target in findings.targets.items():
         prefix = f"{name} " * (len(findings.targets) > 1)
-        naive = target.baseline if target.coding.baseline else {}
-        tiles += [_tile(prefix + metric, value, naive.get(metric)) for metric, value in target.metrics.items()]
+        naive = "guessing the commonest" if target.classifies else "guessing the mean"
+        for metric, value in target.metrics.items():
+            beside = f"{naive}: {figure(target.baseline[metric])}" if target.coding.baseline else ""
+            tiles.append(_tile(prefix + metric, value, beside))
     return tag("div", tiles, class_="tiles")
 
 
-def _tile(name: str, value: float, baseline: float | None) -> Markup:
-    beside = None if baseline is None else tag("small", f"naive baseline {figure(baseline)}")
-    return tag("div", tag("small", name), tag("b", figure(value)), beside)
+def _tile(name: str, value: float, beside: str = "") -> Markup:
+    return tag("div", tag("small", name), tag("b", figure(value)), tag("small", beside))
 
 
 def predictions(findings: Findings) -> Iterator[tuple[str, list[Markup]]]:
