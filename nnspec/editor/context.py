@@ -78,7 +78,8 @@ class Context:
                 self._open.pop()  # left open by mistake
             inner = self._open.pop() if len(self._open) > 1 else here
             if self._open[-1].item[:1] == ["block"] and token.type == "RPAR":
-                self._open[-1].locals = [Word(name, "constant", "a parameter of this block") for name in inner.used]
+                names = [*inner.used, *map(str, inner.item[:1])]
+                self._open[-1].locals = [Word(name, "constant", doc="A parameter of this block.") for name in names]
         elif token.type in _SEPARATORS[here.kind]:
             here.used += [here.slot.name if here.slot else str(here.item[0])] if here.item else []
             here.item = []
@@ -92,7 +93,7 @@ class Context:
             return _Bracket("settings", keys(first.lower()))
         if token.type == "LBRACE":
             names = itertools.takewhile(lambda name: name != "in", here.item[1:] if first == "FOR" else [])
-            variables = [Word(str(name), "constant", "a variable of this loop") for name in names if name != ","]
+            variables = [Word(str(name), "constant", doc="A loop's variable.") for name in names if name != ","]
             if first == "BLOCK":
                 variables, here.locals = here.locals, []
             return _Bracket("body", locals=variables)
