@@ -38,22 +38,17 @@ def entry_module(target: Target) -> ir.Module:
     return module
 
 
-def _define_barrier(module: ir.Module, target: Target) -> None:
+def _return_when(builder: ir.IRBuilder, counter: ir.Value, reaches: ir.Value, attempts: int, target: Target) -> None:
     """Spins while the others are likely to be running, then gives up the core, then sleeps."""
-    builder = define(module, BARRIER, [INT, INT])
-    table, threads = builder.function.args
-    arrivals = builder.gep(builder.inttoptr(table, INT.as_pointer()), [INT(ARRIVALS_SLOT)])
-    ticket = builder.atomic_rmw("add", arrivals, INT(1), "acq_rel")
-    complete = builder.mul(builder.add(builder.udiv(ticket, threads), INT(1)), threads)
-    with counting(builder, INT(0), INT(2**62)) as attempt:
-        with builder.if_then(builder.icmp_signed(">=", builder.load_atomic(arrivals, "acquire", 8), complete)):
+    with counting(builder, INT(0), INT(attempts)) as attempt:
+        with builder.if_then(builder.icmp_signed(">=", builder.load_atomic(counter, "acquire", 8), reaches)):
             builder.ret_void()
         with builder.if_else(builder.icmp_signed("<", attempt, INT(SPINS))) as (early, late):
             with early:
-                call(
-                    builder,
-                    *(("llvm.x86.sse2.pause", VOID) if target.is_x86 else ("llvm.aarch64.hint", VOID, [INT32(1)])),
-                )
+                if target.is_x86:
+                    call(builder, "llvm.x86.sse2.pause", VOID)
+                else:
+                    call(builder, "llvm.aarch64.hint", VOID, [INT32(1)])
             with late:
                 call(builder, "sched_yield", INT32)
         with builder.if_then(builder.icmp_signed(">", attempt, INT(SPINS + YIELDS))):
@@ -61,12 +56,31 @@ def _define_barrier(module: ir.Module, target: Target) -> None:
     builder.ret_void()
 
 
+def _define_barrier(module: ir.Module, target: Target) -> None:
+    builder = define(module, BARRIER, [INT, INT])
+    table, threads = builder.function.args
+    arrivals = builder.gep(builder.inttoptr(table, INT.as_pointer()), [INT(ARRIVALS_SLOT)])
+    ticket = builder.atomic_rmw("add", arrivals, INT(1), "acq_rel")
+    complete = builder.mul(builder.add(builder.udiv(ticket, threads), INT(1)), threads)
+    _return_when(builder, arrivals, complete, 2**62, target)
+
+
 def _define_run(module: ir.Module, target: Target) -> None:
-    """run(table, threads, steps, first, second, thread): each step calls those two functions, if they are not null."""
+    """run(table, threads, steps, first, second, thread): each step calls those two functions, if they are not null.
+
+    Threads other than the caller's then linger until the next run begins, as waking one takes longer than a small job.
+    """
+    runs = ir.GlobalVariable(module, INT, "nnspec_runs")
+    runs.initializer, runs.linkage = INT(0), "internal"
     where = ir.ArrayType(INT, len(Where._fields))
     section = ir.FunctionType(VOID, [where]).as_pointer()
     builder = define(module, RUN, [INT, INT, INT, section, section, INT])
     table, threads, steps, *sections, thread = builder.function.args
+    leads = builder.icmp_signed("==", thread, INT(0))
+    builder.atomic_rmw("add", runs, builder.zext(leads, INT), "acq_rel")
+    call(builder, BARRIER, VOID, [table, threads])
+    next_run = builder.add(builder.load_atomic(runs, "acquire", 8), INT(1))
+
     with _flushing_denormals(builder, target), counting(builder, INT(0), steps) as step:
         packed = where(None)
         for field, value in enumerate(Where(table, step, INT(0), INT(0), INT(0), thread, threads)):
@@ -74,7 +88,9 @@ def _define_run(module: ir.Module, target: Target) -> None:
         for function in sections:
             with builder.if_then(builder.icmp_unsigned("!=", function, section(None))):
                 builder.call(function, [packed])
-    builder.ret_void()
+    with builder.if_then(leads):
+        builder.ret_void()
+    _return_when(builder, runs, next_run, SPINS + YIELDS, target)
 
 
 @contextmanager

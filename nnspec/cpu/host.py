@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import contextlib
 import functools
 import math
 import os
@@ -11,6 +12,8 @@ from pathlib import Path
 import llvmlite.binding as llvm
 
 from nnspec.loops.schedule import Machine
+
+_QUOTAS = (["cpu.max"], ["cpu/cpu.cfs_quota_us", "cpu/cpu.cfs_period_us"])  # cgroups, versions 2 and 1
 
 
 @dataclass(frozen=True)
@@ -42,6 +45,9 @@ def host() -> Target:
 def usable_cores() -> int:
     """The cores that this process may run on, or fewer if its container's quota is less."""
     cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
-    limits = Path("/sys/fs/cgroup/cpu.max")
-    quota, period = limits.read_text().split() if limits.exists() else ("max", "")
-    return cores if quota == "max" else min(cores, math.ceil(int(quota) / int(period)))
+    for files in _QUOTAS:
+        with contextlib.suppress(OSError):
+            quota, period = " ".join(Path("/sys/fs/cgroup", name).read_text() for name in files).split()
+            if quota.isdigit():
+                return min(cores, math.ceil(int(quota) / int(period)))
+    return cores

@@ -164,7 +164,7 @@ class Builtin:
 
 share = Builtin()  # share(cpu, batch, size): the first sample of each chunk that falls to this thread
 at_sample = Builtin()  # at_sample(cpu, n): this thread alone, with its arrays moved on to sample n
-at_time = Builtin()  # at_time(cpu, t): likewise moved on to time step t
+at_time = Builtin()  # at_time(cpu, t): the same threads, with their arrays moved on to time step t
 own = Builtin()  # own(cpu): this thread alone
 barrier = Builtin()  # barrier(cpu): waits for all the threads
 clock = Builtin()  # clock(cpu, k): charges the time since the last one to counter k

@@ -108,7 +108,7 @@ class _ModulePrinter:
                     yield from _indented(["here = at_sample(cpu, n)", *self._steps(body, "here")])
                 case OverTime(length, reverse, body):
                     yield f"for t in range({length - 1}, -1, -1):" if reverse else f"for t in range({length}):"
-                    yield from _indented(["now = at_time(here, t)", *self._steps(body, "now")])
+                    yield from _indented([f"now = at_time({where}, t)", *self._steps(body, "now")])
                 case Call():
                     yield from self._call(
                         step, "own(cpu)" if step.workers is Workers.EACH and where == "cpu" else where

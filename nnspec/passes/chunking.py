@@ -11,6 +11,7 @@ from nnspec.loops.schedule import Machine
 
 # Rows of a product that repay one pass over its weights: when these stay in cache, and when they do not.
 ROWS_FOR_SMALL_WEIGHTS, ROWS_FOR_LARGE_WEIGHTS = 24, 96
+ROWS_OF_A_TILE = 6
 UNEVENNESS = 1.15  # the busiest thread's load over the mean, at most
 
 
@@ -24,12 +25,12 @@ class ChunkLoop:
     units: list[Unit] = field(default_factory=list)
 
 
-def chunk(units: list[Unit], machine: Machine) -> list[Nest | ChunkLoop]:
-    """The nests that stay outside the loops run whole, divided among the threads in some other way."""
+def chunk(units: list[Unit], machine: Machine) -> list[Unit | ChunkLoop]:
+    """The units that stay outside the loops run whole, divided among the threads in some other way."""
     before = prerequisites(units)
-    phases: list[Nest | ChunkLoop] = []
+    phases: list[Unit | ChunkLoop] = []
     loop: ChunkLoop | None = None
-    waiting: list[Nest] = []  # whole nests that must follow the open loop
+    waiting: list[Unit] = []  # whole units that must follow the open loop
 
     def close() -> None:
         if loop:
@@ -48,7 +49,6 @@ def chunk(units: list[Unit], machine: Machine) -> list[Nest | ChunkLoop]:
                 loop.size, loop.footprint = max(loop.size, wanted.size), max(loop.footprint, wanted.footprint)
                 loop.units.append(unit)
         else:
-            assert isinstance(unit, Nest)
             follows_loop = loop and any(other in loop.units for other in before[unit])
             (waiting if follows_waiting or follows_loop else phases).append(unit)
     close()
@@ -70,10 +70,14 @@ def _loop_for(unit: Unit, machine: Machine) -> ChunkLoop | None:
     batch = max(nest.extents.get(BATCH, 1) for nest in unit.nests)
     sizes = _sizes(batch, machine)
     wanted = max(_samples_wanted(nest, machine) for nest in unit.nests)
-    if not isinstance(unit, Scan) and not (unit.private and batch > 1):
-        starved = wanted > sizes[-1] and _weights(unit) > machine.level2 // 4
-        if starved or not _by_sample(unit) or _unevenness(batch, 1, machine) > UNEVENNESS:
+    uneven = _unevenness(batch, 1, machine) > UNEVENNESS
+    large = max(map(_weights, unit.nests)) > machine.level2 // 4
+    if isinstance(unit, Scan):
+        # Dividing each of its steps costs barriers, and pays only when a thread has too few samples to fill a tile.
+        if uneven or (large and sizes[-1] < ROWS_OF_A_TILE):
             return None
+    elif not (unit.private and batch > 1) and (uneven or (large and wanted > sizes[-1]) or not _by_sample(unit)):
+        return None
     size = next((size for size in sizes if size >= wanted), sizes[-1])
     touched = sum(buffer.size for buffer in {*unit.reads, *unit.writes} if buffer.batched)
     return ChunkLoop(batch, size, touched // batch // (unit.length if isinstance(unit, Scan) else 1), [unit])

@@ -29,14 +29,14 @@ class Call:
 class OverTime:
     length: int
     reverse: bool
-    body: list[Call]
+    body: list[Step]
 
 
 @dataclass(eq=False)
 class OverSamples:
     batch: int
     size: int
-    body: list[Call | OverTime]
+    body: list[Step]
 
 
 class Barrier:

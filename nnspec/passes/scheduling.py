@@ -44,7 +44,8 @@ def _in_cache_blocks(nest: Nest, tiling: Tiling, machine: Machine) -> Loops:
         return math.prod(nest.extents[axis] for axis in axes)
 
     depth = size(list(nest.reduced))
-    if size(columns) * depth <= machine.level1 // 2 and _runs_along_reduction(narrow, nest):
+    read_once = all(tiling.tile.get(axis, 1) >= nest.axes[axis] for axis in rows)
+    if read_once or (size(columns) * depth <= machine.level1 // 2 and _runs_along_reduction(narrow, nest)):
         return _over_tiles(both + rows + columns, tiling)
 
     width = max(machine.panel, math.prod(tiling.tile.get(axis, 1) for axis in columns))
@@ -78,14 +79,14 @@ def _blocks(nest: Nest, axes: list[str], most: int, tiling: Tiling) -> Loops:
 
 
 def _axis_to_divide(nest: Nest, tiling: Tiling, loops: Loops, threads: int) -> str | None:
-    """The best balanced. Among equals, one that divides the largest buffer, by panels if it has them, so that each
-    core meets the same weights going forward and back."""
+    """The best balanced. Among equals, the one that cuts the largest buffer into the longest runs: neighbouring
+    nests then tend to agree, and each core meets the same memory again."""
     largest = max(nest.refs, key=lambda ref: ref.buffer.size if not ref.ids else 0)
 
-    def drawbacks(axis: str) -> tuple[int, bool, bool]:
+    def drawbacks(axis: str) -> tuple[int, int]:
         step, extent = tiling.tile.get(axis, 1), nest.axes[axis]
         busiest = min(extent, -(-extent // (step * threads)) * step)
-        return int(8 * busiest * threads / extent), axis not in largest.axes, axis not in largest.address.blocks
+        return int(8 * busiest * threads / extent), -largest.address.shift({axis: extent - 1})
 
     axes = [axis for axis, _ in loops if axis in nest.axes and axis not in nest.overlapping]
     return min(axes, key=drawbacks, default=None)

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections import defaultdict
+from collections.abc import Sequence
 from dataclasses import replace
 
 from nnspec.loops.index import BATCH, THREAD, TIME
@@ -21,38 +22,45 @@ class Sequencer:
         self.machine = machine
         self.moves: Moves = defaultdict(dict)
 
-    def steps(self, phases: list[Nest | ChunkLoop]) -> list[Step]:
-        steps = [self._loop(phase) if isinstance(phase, ChunkLoop) else self._whole(phase) for phase in phases]
-        return _with_barriers(steps)
+    def steps(self, phases: Sequence[Unit | ChunkLoop]) -> list[Step]:
+        return _with_barriers([self._whole(phase) for phase in phases])
 
-    def _loop(self, loop: ChunkLoop) -> Step:
-        return OverSamples(loop.batch, loop.size, [self._unit(unit, loop.size) for unit in loop.units])
+    def _whole(self, phase: Unit | ChunkLoop) -> Step:
+        match phase:
+            case ChunkLoop(batch, size, _, units):
+                return OverSamples(batch, size, [self._in_chunk(unit, size) for unit in units])
+            case Scan(nests, length, reverse):
+                steps = self.steps([self._held(nest, [TIME]) for nest in nests])
+                alone = all(call.workers is Workers.ONE for call in calls(steps))
+                return OverTime(length, reverse, list(calls(steps)) if alone else steps)
+        if phase.private:
+            return self._in_chunk(phase, 1)
+        nest = coalesce(phase, self.machine)
+        chosen = schedule(nest, self.machine, self.machine.threads)
+        return Call(nest, chosen, Workers.ALL if chosen.split else Workers.ONE)
 
-    def _unit(self, unit: Unit, samples: int) -> Call | OverTime:
+    def _in_chunk(self, unit: Unit, samples: int) -> Step:
+        """The unit for one thread and one chunk."""
         if isinstance(unit, Scan):
-            return OverTime(unit.length, unit.reverse, [self._own(nest, samples) for nest in unit.nests])
-        return self._own(unit, samples)
-
-    def _own(self, nest: Nest, samples: int) -> Call:
-        """The nest for one chunk, one time step and one thread."""
-        for ref in nest.refs:
-            for axis in ref.address.axes & {BATCH, TIME, THREAD}:
-                self.moves[ref.buffer][axis] = ref.address.stride(axis)
+            return OverTime(unit.length, unit.reverse, [self._in_chunk(nest, samples) for nest in unit.nests])
 
         def shortened(extents: dict[str, int]) -> dict[str, int]:
             return {axis: samples if axis == BATCH else extent for axis, extent in extents.items()}
 
-        nest = replace(nest, axes=shortened(nest.axes), reduced=shortened(nest.reduced))
-        nest = nest.renamed(dict.fromkeys([TIME, THREAD, *[BATCH] * (samples == 1)]))
-        nest = coalesce(nest, self.machine)
+        self._note_moves(unit, [BATCH])
+        nest = replace(unit, axes=shortened(unit.axes), reduced=shortened(unit.reduced))
+        nest = coalesce(self._held(nest, [TIME, THREAD, *[BATCH] * (samples == 1)]), self.machine)
         return Call(nest, schedule(nest, self.machine, threads=1), Workers.EACH)
 
-    def _whole(self, nest: Nest) -> Step:
-        if nest.private:
-            return self._own(nest, 1)
-        nest = coalesce(nest, self.machine)
-        chosen = schedule(nest, self.machine, self.machine.threads)
-        return Call(nest, chosen, Workers.ALL if chosen.split else Workers.ONE)
+    def _held(self, nest: Nest, axes: list[str]) -> Nest:
+        """The nest at one point of these axes. Its caller moves it along them by moving its pointers."""
+        self._note_moves(nest, axes)
+        return nest.renamed(dict.fromkeys(axes))
+
+    def _note_moves(self, nest: Nest, axes: list[str]) -> None:
+        for ref in nest.refs:
+            for axis in ref.address.axes.intersection(axes):
+                self.moves[ref.buffer][axis] = ref.address.stride(axis)
 
 
 def _with_barriers(steps: list[Step]) -> list[Step]:
