@@ -26,7 +26,7 @@ class WriteError(NnspecError):
 
 
 def write(path: Path, arrays: Mapping[str, np.ndarray], header: Mapping[str, Any]) -> None:
-    stored = {name: np.ascontiguousarray(array, np.float32) for name, array in arrays.items()}
+    stored = {name: np.asarray(array, np.float32, order="C") for name, array in arrays.items()}
     if broken := [name for name, array in stored.items() if not np.isfinite(array).all()]:
         raise NnspecError(f"{path} was not written: {broken[0]} holds values that are not finite")
     header = {"format": FORMAT, **header}

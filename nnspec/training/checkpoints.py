@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import io
+import logging
 import time
 from pathlib import Path
 from typing import Any
@@ -15,14 +16,15 @@ from nnspec.errors import NnspecError
 from nnspec.graph.steps import Step
 from nnspec.loading import MODEL_FILE
 from nnspec.training import run_folder
+from nnspec.training.checks import itemized
 from nnspec.training.interrupts import uninterrupted
 from nnspec.training.learner import Learner
 from nnspec.training.minibatch import Arrays
 from nnspec.training.progress import Record
 from nnspec.training.trainer import Trainer, Watcher
 
+log = logging.getLogger(__name__)
 BEST = ":best"
-SHOWN = 5
 # Epochs that are over in less than a second are saved only so often that saving takes a tenth of the time.
 SAVING_SHARE, QUICK_SECONDS = 0.1, 1.0
 
@@ -101,15 +103,21 @@ def _described(step: Step) -> str:
     return f"{step.kind}({arguments}) of {', '.join(step.inputs)}{shared}"
 
 
-def check_same_run(folder: Path, header: dict[str, Any], learner: Learner, dataset: Dataset) -> None:
+def read(folder: Path, learner: Learner) -> tuple[Arrays, dict[str, Any]] | None:
+    """The folder's checkpoint, which must be of this spec and this data."""
+    path = folder / run_folder.CHECKPOINT
+    if not path.exists():
+        log.info(f"{folder} has no checkpoint yet, so this run starts from the beginning")
+        return None
+    arrays, header = model_file.read(path)
     if "run" not in header:
-        raise NnspecError(f"{folder / run_folder.CHECKPOINT} is a model, not a checkpoint")
+        raise NnspecError(f"{path} is a model, not a checkpoint")
     changes = differences(header["run"]["spec"], identity(learner))
-    changes += differences(header["run"]["data"], dataset.fingerprint)
+    changes += differences(header["run"]["data"], learner.dataset.fingerprint)
     if changes:
-        more = [f"and {len(changes) - SHOWN} more"] if len(changes) > SHOWN else []
-        message = "\n  ".join([f"{folder} cannot be resumed, as this is another run:", *changes[:SHOWN], *more])
+        message = itemized(f"{folder} cannot be resumed, as this is another run:", changes)
         raise NnspecError(message, "give the same spec, data and options as before, or start anew with another --out")
+    return arrays, header
 
 
 def restore(trainer: Trainer, arrays: Arrays, header: dict[str, Any]) -> None:

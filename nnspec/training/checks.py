@@ -86,3 +86,8 @@ def checked_weights(network: Network, given: Mapping[str, Any]) -> Arrays:
         if weights[name].shape != shape:
             raise NnspecError(f"{name} has the shape {list(shape)}, but is given {list(weights[name].shape)}")
     return weights
+
+
+def itemized(title: str, faults: list[str], most: int = 6) -> str:
+    more = [f"and {len(faults) - most} more"] if len(faults) > most else []
+    return "\n  ".join([title, *faults[:most], *more])

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import math
+from typing import NamedTuple
 
 import numpy as np
 
@@ -12,13 +13,18 @@ from nnspec.ir.scalar import where
 from nnspec.ir.stage import Stage
 from nnspec.training import stages
 from nnspec.training.engine import Engine
-from nnspec.training.minibatch import Batches
+from nnspec.training.minibatch import Batches, input_table, target_table
 from nnspec.training.progress import Progress
 from nnspec.training.stages import Pass, Task
 from nnspec.training.team import Team
 
 DIVERGED = "training has diverged: lower the learning rate, or set  clip = 1"
-LARGE_INPUT = 100
+LARGE_VALUE = 100
+
+
+class Finding(NamedTuple):
+    place: str
+    help: str | None = None
 
 
 def check_batch(task: Task, batch: int) -> None:
@@ -31,36 +37,30 @@ def check_batch(task: Task, batch: int) -> None:
 
 def explain(engine: Engine, task: Task, capacity: int, batch: Batches, team: Team, progress: Progress) -> NnspecError:
     """`batch` is the one whose loss was not finite, and the weights are still those that met it."""
-    found = _in_data(batch) or _in_weights(engine) or _in_steps(engine, task, capacity, batch)
-    where, help = next(filter(None, team.gather(found)), (f"it arose in the loss, {task.objective.text}", None))
-    if help is None:
-        help = _likely_cause(batch, progress)
-    return NnspecError(
-        f"the loss is not finite at step {progress.step + 1}, in epoch {progress.epoch + 1}: {where}", help
-    )
+    mine = _in_data(batch) or _in_weights(engine) or _in_steps(engine, task, capacity, batch)
+    found = next(filter(None, team.gather(mine)), Finding(f"it arose in the loss, {task.objective.text}"))
+    message = f"the loss is not finite at step {progress.step + 1}, in epoch {progress.epoch + 1}: {found.place}"
+    return NnspecError(message, found.help or _likely_cause(task, batch, progress))
 
 
-def _in_data(batch: Batches) -> tuple[str, str | None] | None:
+def _in_data(batch: Batches) -> Finding | None:
     for name, values in batch.tables.items():
-        for row in batch.rows[0]:
-            if not np.isfinite(values[row]).all():
-                return (
-                    f"sample {row + 1} (counting from 1) holds NaN or infinity in its {name}",
-                    "fill in or drop such samples",
-                )
+        if len(bad := np.argwhere(~np.isfinite(values[batch.rows[0]]))):
+            sample = batch.rows[0, bad[0, 0]] + 1
+            return Finding(f"sample {sample} holds NaN or infinity in its {name}", "fill in or drop such samples")
     return None
 
 
-def _in_weights(engine: Engine) -> tuple[str, str | None] | None:
+def _in_weights(engine: Engine) -> Finding | None:
     for name, held in engine.network.parameters.items():
         if not np.isfinite(engine.read([name])[name]).all():
             step = engine.network.steps[held.step]
             help = f"{DIVERGED}; in a formula, sqrt and log have no finite gradient at 0"
-            return f"it arose in {step.name}, {step.description}, when the last update overflowed {name}", help
+            return Finding(f"it arose in {step.name} ({step.description}), where {name} is not finite", help)
     return None
 
 
-def _in_steps(engine: Engine, task: Task, capacity: int, batch: Batches) -> tuple[str, str | None] | None:
+def _in_steps(engine: Engine, task: Task, capacity: int, batch: Batches) -> Finding | None:
     forward, faults = Pass(task, capacity), {}
     for name in task.network.steps:
         if values := forward.trace.values.get(name):
@@ -73,15 +73,14 @@ def _in_steps(engine: Engine, task: Task, capacity: int, batch: Batches) -> tupl
             if counts[name][0]:
                 step = task.network.steps[name]
                 help = "check the formula for a division by zero, an exp that overflows, or a log or sqrt below zero"
-                return f"it first arose in {name}, {step.description}", help if step.kind == "map" else None
+                return Finding(f"it first arose in {name} ({step.description})", help if step.kind == "map" else None)
     return None
 
 
-def _likely_cause(batch: Batches, progress: Progress) -> str:
-    for name, values in batch.tables.items():
-        largest = np.abs(values[batch.rows[0]]).max(initial=0)
-        if values.dtype != np.uint8 and largest > LARGE_INPUT and np.any(values[batch.rows[0]] % 1 or largest > 2**16):
-            return f"{name} has values as large as {largest:g}: scale it, or lower the learning rate"
-    return (
-        DIVERGED if progress.step else "no step has been taken yet, so check the starting weights and the data's scale"
-    )
+def _likely_cause(task: Task, batch: Batches, progress: Progress) -> str:
+    measures = [input_table(one.name) for one in task.network.inputs if not one.ids and one.name not in task.pixels]
+    measures += [target_table(name) for name, kind in task.objective.kinds.items() if kind == "numbers"]
+    for name in measures:
+        if (largest := np.abs(batch.tables[name][batch.rows[0]]).max(initial=0)) > LARGE_VALUE:
+            return f"the {name} has values as large as {largest:g}: scale it, or lower the learning rate"
+    return DIVERGED if progress.step else "no step has been taken yet, so check the starting weights"

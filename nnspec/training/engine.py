@@ -4,17 +4,15 @@ from __future__ import annotations
 
 import math
 from collections.abc import Callable, Hashable, Iterable, Mapping
-from typing import TYPE_CHECKING, Any, TypeVar
+from typing import Any, TypeVar
 
 import numpy as np
 
 from nnspec.data.memory import memory_limit
+from nnspec.data.preprocessing import Preprocessing
 from nnspec.errors import NnspecError
 from nnspec.graph.network import Network
 from nnspec.training.minibatch import Arrays, scaling_variables
-
-if TYPE_CHECKING:
-    from nnspec.data.preprocessing import Preprocessing
 
 CHUNK_BYTES = 64 * 2**20
 SMALLEST_CHUNK = 8
@@ -53,7 +51,7 @@ class Engine:
         return self._compiled[key]
 
     def read(self, names: Iterable[str]) -> Arrays:
-        return {name: np.ascontiguousarray(self.backend.read(name), np.float32) for name in names}
+        return {name: np.asarray(self.backend.read(name), np.float32, order="C") for name in names}
 
     def write(self, values: Mapping[str, np.ndarray]) -> None:
         for name, value in values.items():

@@ -4,11 +4,13 @@ from __future__ import annotations
 
 import math
 from collections.abc import Iterator
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 
+from nnspec.data.preprocessing import Preprocessing
 from nnspec.data.splits import Positions, Split
+from nnspec.data.target_coding import TargetCoding
 from nnspec.graph.network import Trace
 from nnspec.ir.sources import variable
 from nnspec.ir.tensor import Origin, Tensor, originating
@@ -21,10 +23,6 @@ from nnspec.training.minibatch import Arrays, Minibatch, tables
 from nnspec.training.objective import Scores
 from nnspec.training.stages import Task
 from nnspec.training.team import Team
-
-if TYPE_CHECKING:
-    from nnspec.data.preprocessing import Preprocessing
-    from nnspec.data.target_coding import TargetCoding
 
 RAREST = 1e-7  # the share that the baseline gives to a class that training never saw
 

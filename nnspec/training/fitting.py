@@ -101,17 +101,11 @@ def backward(learner: Learner, x: Any, y: Any) -> tuple[float, Arrays]:
     learner.check(task, settings, samples)
     diagnosis.check_batch(task, count)
     engine, names = learner.engine, [name for name, held in network.parameters.items() if held.trained]
-    engine.hold(
-        task.objective.class_weights(
-            {name: _shares(block.targets[name], bare, name) for name in task.objective.balanced}
-        )
-    )
+    shares = {}
+    for name in task.objective.balanced:
+        classes = block.targets[name].astype(np.intp).ravel()
+        shares[name] = np.bincount(classes, minlength=len(bare.targets[name].labels)) / len(classes)
+    engine.hold(task.objective.class_weights(shares))
     gradients = engine.once(("gradients", task.key, samples), lambda: Gradients(engine, task, samples, names))
     gradients.compute(Batches.of(block, 1, count, 0, learner.progress.step, settings.seed))
     return float(gradients.results["loss"]) / count, {name: gradients.results[name].copy() for name in names}
-
-
-def _shares(targets: np.ndarray, preprocessing: Preprocessing, name: str) -> np.ndarray:
-    return (
-        np.bincount(targets.astype(np.intp).ravel(), minlength=len(preprocessing.targets[name].labels)) / targets.size
-    )

@@ -122,8 +122,8 @@ def _random_tables(task: Task, rng: np.random.Generator) -> Arrays:
         shape = want.shape or ()
         if want.kind == "classes":
             targets[want.name] = rng.integers(feature_count(shape), size=(SAMPLES, *extent(shape)))
+        elif want.kind == "binary":
+            targets[want.name] = rng.integers(2, size=(SAMPLES, *shape))
         else:
-            targets[want.name] = (
-                rng.integers(2, size=(SAMPLES, *shape)) if want.kind == "binary" else rng.normal(size=(SAMPLES, *shape))
-            )
+            targets[want.name] = rng.normal(size=(SAMPLES, *shape))
     return {name: values.astype(np.float32) for name, values in tables(inputs, targets).items()}

@@ -64,9 +64,8 @@ class Learner:
     @cached_property
     def engine(self) -> Engine:
         network = self.network
-        require_memory(
-            4 * network.params, f"holding {network.params:,} weights", "`nnspec inspect` shows where they are"
-        )
+        help = "`nnspec inspect` shows where they are"
+        require_memory(4 * network.params, f"holding {network.params:,} weights", help)
         given = self._start or (self.pretrained.weights_for(network) if self.pretrained else {})
         made, self._start = Engine(network, engine.cpu_backend(self.threads)), None
         for name, held in network.parameters.items():
@@ -85,9 +84,8 @@ class Learner:
     def dataset(self) -> Dataset:
         """The spec's own data."""
         if not self.spec.has_data:
-            raise NnspecError(
-                f"{self.spec.name} names no data", 'add  data { path = "..." }  to the spec, or give some'
-            )
+            help = 'add  data { path = "..." }  to the spec, or give some'
+            raise NnspecError(f"{self.spec.name} names no data", help)
         return self.prepare(DataSource(self.spec.data, self.shows_progress), self.settings)
 
     @cached_property
@@ -130,11 +128,10 @@ class Learner:
     def use(self, preprocessing: Preprocessing, objective: Objective) -> None:
         """Gives compiled code the scaling of pixels and the weights of classes."""
         self.engine.scale_pixels(preprocessing)
-        codings = {name: preprocessing.targets[name] for name in objective.balanced}
-        shares = {
-            name: np.array(coding.baseline or [1 / len(coding.labels)] * len(coding.labels))
-            for name, coding in codings.items()
-        }
+        shares = {}
+        for name in objective.balanced:
+            coding = preprocessing.targets[name]
+            shares[name] = np.array(coding.baseline or [1 / len(coding.labels)] * len(coding.labels))
         self.engine.hold(objective.class_weights(shares))
 
     def check(self, task: Task, settings: TrainSettings, samples: int, next_symbol: bool = False) -> None:
@@ -167,7 +164,10 @@ class Learner:
         for warning in dataset.warnings:
             log.warning(warning)
         self.use(preprocessing, task.objective)
-        course = Course(task, settings, preprocessing, dataset.train, dataset.validation)
+        written = self.spec.train  # its intervals keep their unit when only the run's length is overridden
+        is_written = (settings.validate_every, settings.schedule) == (written.validate_every, written.schedule)
+        counts_steps = (written if is_written else settings).steps is not None
+        course = Course(task, settings, preprocessing, dataset.train, dataset.validation, counts_steps)
         trainer = Trainer(self.engine, course, self.progress, team, first_step)
         self.fitted, self.has_random_weights = preprocessing, False
         return trainer

@@ -3,14 +3,12 @@
 from __future__ import annotations
 
 import math
-from typing import TYPE_CHECKING, Any, Protocol
+from typing import Any, Protocol
 
 import numpy as np
 
 from nnspec.data.fields import per_feature
-
-if TYPE_CHECKING:
-    from nnspec.data.target_coding import TargetCoding
+from nnspec.data.target_coding import TargetCoding
 
 LARGEST_CONFUSION = 1000  # classes
 

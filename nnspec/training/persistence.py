@@ -14,7 +14,7 @@ def no_change(preprocessing: Preprocessing, split: Split) -> dict[str, float] | 
     schema = preprocessing.schema
     if not schema or not schema.window or len(preprocessing.inputs) != 1 or len(preprocessing.targets) != 1:
         return None
-    (source, given), (name, wanted) = *preprocessing.inputs.items(), *preprocessing.targets.items()
+    ((source, given),), ((name, wanted),) = preprocessing.inputs.items(), preprocessing.targets.items()
     starts = np.cumsum([0, *(feature.width for feature in schema.features)])
     places = {feature.column: start for feature, start in zip(schema.features, starts) if feature.kind == "number"}
     if wanted.kind != "numbers" or wanted.shape != (len(wanted.columns),) or not set(wanted.columns) <= set(places):

@@ -2,21 +2,24 @@
 
 from __future__ import annotations
 
+from collections import Counter
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
 import numpy as np
 
 from nnspec import model_file
+from nnspec.data.parts import listed
 from nnspec.data.preprocessing import Preprocessing
 from nnspec.errors import NnspecError
 from nnspec.graph.network import Network
 from nnspec.graph.settings import WeightsFile
+from nnspec.graph.steps import Step
 from nnspec.loading import MODEL_FILE
+from nnspec.training.checks import itemized
 from nnspec.training.minibatch import Arrays
 
 COUNTERS = "num_batches_tracked"  # PyTorch keeps one for each batchnorm, and nothing reads it
-SHOWN = 6
 
 
 @dataclass(frozen=True)
@@ -34,42 +37,44 @@ class Pretrained:
 
     def weights_for(self, network: Network) -> Arrays:
         """Every weight that is not skipped must be on both sides, with one shape."""
-        ours, skip, weights = network.parameters, self.request.skip, {}
-        skipped, faults, seen = set(), [], [*ours]
-        for key, array in self.arrays.items():
-            names = list(_renamings(key.split("."), self.request.rename))
-            name = next((name for name in names if name in ours), names[0])
-            seen += [key, name]
-            if _is_under(key, skip) or _is_under(name, skip) or key.endswith(COUNTERS) or ":" in key:
-                skipped.add(name)
-            elif name not in ours:
-                faults.append(
-                    f"the file's {key}" + (f", renamed {name}," if name != key else "") + " is not in the network"
-                )
-            elif name in weights:
-                faults.append(f"two of the file's weights would become {name}")
-            elif array.shape != ours[name].shape:
-                skipped.add(name)
-                faults.append(f"{name} is {list(ours[name].shape)}, but the file's is {list(array.shape)}")
-            else:
-                weights[name] = array.astype(np.float32)
-        absent = (name for name in ours if name not in weights and name not in skipped and not _is_under(name, skip))
+        ours, names = network.parameters, self._names(network)
+        taken = {key: name for key, name in names.items() if not self._skips(key) and not self._skips(name)}
+        faults = []
+        for key, name in taken.items():
+            shape = self.arrays[key].shape
+            if name not in ours:
+                faults.append(f"the file's {key}{f', renamed {name},' if name != key else ''} is not in the network")
+            elif shape != ours[name].shape:
+                faults.append(f"{name} is {list(ours[name].shape)}, but the file's is {list(shape)}")
+        repeated = (name for name, count in Counter(taken.values()).items() if count > 1)
+        faults += [f"several of the file's weights would become {name}" for name in repeated]
+        absent = (name for name in ours if name not in names.values() and not self._skips(name))
         faults += [f"{name} is not in the file" for name in absent]
-        faults += [
-            f"skip names {part}, which neither side has" for part in skip if not any(_is_under(n, [part]) for n in seen)
-        ]
-        faults += [
-            f"rename names {old}, which the file does not have"
-            for old, _ in self.request.rename
-            if not any(f".{old}." in f".{key}." for key in self.arrays)
-        ]
+        faults += self._idle_options([*ours, *names, *names.values()])
         if faults:
-            more = [f"and {len(faults) - SHOWN} more"] if len(faults) > SHOWN else []
-            message = "\n  ".join([f"{self.request.path} does not match the network:", *faults[:SHOWN], *more])
-            raise NnspecError(
-                message, 'match names with rename=[["theirs", "ours"]], and leave steps out with skip=[...]'
-            )
-        return weights
+            help = 'match names with rename=[["theirs", "ours"]], and leave steps out with skip=[...]'
+            raise NnspecError(itemized(f"{self.request.path} does not match the network:", faults), help)
+        return {name: np.asarray(self.arrays[key], np.float32) for key, name in taken.items()}
+
+    def _names(self, network: Network) -> dict[str, str]:
+        """Our name for each of the file's weights. What a checkpoint keeps beside them has a colon in its name."""
+        names = {}
+        for key in self.arrays:
+            if not key.endswith(COUNTERS) and ":" not in key:
+                readings = list(_renamings(key.split("."), self.request.rename))
+                names[key] = next((name for name in readings if name in network.parameters), readings[0])
+        return names
+
+    def _skips(self, name: str) -> bool:
+        return any(_is_under(name, part) for part in self.request.skip)
+
+    def _idle_options(self, names: list[str]) -> Iterator[str]:
+        for part in self.request.skip:
+            if not any(_is_under(name, part) for name in names):
+                yield f"skip names {part}, which neither side has"
+        for old, _ in self.request.rename:
+            if not any(f".{old}." in f".{key}." for key in self.arrays):
+                yield f"rename names {old}, which the file does not have"
 
     def compare(self, network: Network, new: Preprocessing) -> None:
         """Weights that stand for particular classes, symbols or columns must not be loaded for other ones."""
@@ -77,20 +82,21 @@ class Pretrained:
         weighted = [step for step in network.steps.values() if step.parameters]
         if old is None or not weighted:
             return
-        first, last = weighted[0], weighted[-1]
-        if old.schema and new.schema and old.schema.features != new.schema.features and loaded & set(first.parameters):
-            message = f"{self.request.path} was trained on other columns, so the weights of {first.name} do not fit"
-            raise NnspecError(message, f"start that step afresh with skip=[{first.name}]")
+
+        def refuse(step: Step, difference: str) -> None:
+            if loaded & set(step.parameters):
+                help = f"start the step that stands for them afresh, with skip=[{step.name}]"
+                raise NnspecError(f"{self.request.path} {difference}", help)
+
+        if old.schema and new.schema and old.schema.features != new.schema.features:
+            refuse(weighted[0], "was trained on other columns")
         for before, now in zip(old.targets.values(), new.targets.values()):
-            if before.classes and now.classes and before.classes != now.classes and loaded & set(last.parameters):
-                message = (
-                    f"{self.request.path} has the classes {list(before.classes)}, but the data has {list(now.classes)}"
-                )
-                raise NnspecError(message, f"start the last step afresh with skip=[{last.name}]")
+            if before.classes and now.classes and before.classes != now.classes:
+                refuse(weighted[-1], f"has the classes {listed(before.classes)}; the data has {listed(now.classes)}")
 
 
-def _is_under(name: str, parts: Sequence[str]) -> bool:
-    return f"{name}.".startswith(tuple(f"{part}." for part in parts))
+def _is_under(name: str, part: str) -> bool:
+    return f"{name}.".startswith(f"{part}.")
 
 
 def _renamings(parts: list[str], rules: Sequence[tuple[str, str]]) -> Iterator[str]:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import logging
+import math
 from collections.abc import Sequence
 from contextlib import ExitStack
 from dataclasses import dataclass
@@ -48,11 +49,7 @@ def train(learner: Learner, out: Path | None, resume: bool, watchers: Sequence[W
         with team.leader_first():
             if team.leads:
                 folder = stack.enter_context(run_folder.claimed(learner.spec.name, out, resume))
-                if (folder / run_folder.CHECKPOINT).exists():
-                    saved = model_file.read(folder / run_folder.CHECKPOINT)
-                    checkpoints.check_same_run(folder, saved[1], learner, learner.dataset)
-                elif resume:
-                    log.info(f"{folder} has no checkpoint yet, so this run starts from the beginning")
+                saved = checkpoints.read(folder, learner) if resume else None
                 if settings.tensorboard:
                     watchers = [*watchers, TensorBoard(folder / "tensorboard")]
             dataset = learner.dataset
@@ -97,10 +94,8 @@ def _run_and_save(trainer: Trainer, saver: Checkpoints, watchers: Sequence[Watch
 def _warn_of_idle_settings(trainer: Trainer) -> None:
     settings, horizon = trainer.settings, trainer.progress.horizon
     if settings.schedule.name == "cosine" and trainer.last_step > horizon:
-        log.warning(
-            f"the cosine schedule keeps its horizon of {horizon:,} steps; after those, the rate stays at its floor"
-        )
-    if settings.epochs and not settings.steps and (settings.validate_every or 1) > settings.epochs:
+        log.warning(f"the cosine schedule keeps its horizon of {horizon:,} steps, and then stays at its floor")
+    if not trainer.course.counts_steps and (settings.validate_every or 1) > (settings.epochs or math.inf):
         log.warning(f"validate_every counts epochs unless `steps` is given, and there are only {settings.epochs}")
 
 

@@ -6,10 +6,10 @@ import math
 from collections.abc import Iterator, Sequence
 from contextlib import ExitStack
 from dataclasses import dataclass
-from typing import TYPE_CHECKING
 
 import numpy as np
 
+from nnspec.data.preprocessing import Preprocessing
 from nnspec.data.splits import Epoch, Split
 from nnspec.errors import NnspecError
 from nnspec.formulas.schedules import Clock
@@ -22,9 +22,6 @@ from nnspec.training.minibatch import Arrays, Batches
 from nnspec.training.progress import Progress, Record
 from nnspec.training.stages import Task
 from nnspec.training.team import Team
-
-if TYPE_CHECKING:
-    from nnspec.data.preprocessing import Preprocessing
 
 
 class Watcher:
@@ -52,6 +49,7 @@ class Course:
     preprocessing: Preprocessing
     train: Split
     validation: Split | None
+    counts_steps: bool  # whether `validate_every` and the schedule are in steps, not epochs
 
 
 class Trainer:
@@ -65,17 +63,16 @@ class Trainer:
 
         count = len(course.train)
         self.batch = count if isinstance(settings.batch, str) else min(settings.batch, count)
-        self._least = 2 if course.task.normalizes_batches else 1
+        self._least = 2 if course.task.normalizes_batches else 1  # samples in a batch, or in a rank's part of one
         diagnosis.check_batch(course.task, self.batch)
         self._usable = count - 1 if self._least > 1 and count % self.batch == 1 else count
         self.epoch_steps = math.ceil(self._usable / self.batch)
         self.first_step, self.last_step = first_step, first_step + self.length(settings)
-        self._unit = 1 if settings.steps else self.epoch_steps
+        self._unit = 1 if course.counts_steps else self.epoch_steps
         self._interval = self._unit * settings.validate_every if settings.validate_every else None
 
-        self.stepper = steppers.stepper(
-            engine, course.task, settings, team.largest_share(self.batch, self._least), team
-        )
+        share = team.largest_share(self.batch, self._least)
+        self.stepper = steppers.stepper(engine, course.task, settings, share, team)
         self.evaluator = Evaluator(engine, course.task, course.preprocessing, team)
 
     def length(self, settings: TrainSettings) -> int:
@@ -90,7 +87,7 @@ class Trainer:
         if patience is None or progress.best_score is None or progress.samples:
             return False
         waited = progress.step - progress.best_step
-        return waited > 0 and waited >= patience * self.epoch_steps and self._validates()
+        return waited >= patience * self.epoch_steps and self._validates()
 
     def run(self, watchers: Sequence[Watcher] = ()) -> None:
         self._adopt_optimizer()
@@ -173,9 +170,8 @@ class Trainer:
     def _take(self, batches: Batches) -> None:
         progress = self.progress
         steps = np.arange(len(batches)) + (progress.step - progress.schedule_start)
-        rates = self.settings.optimizer.arguments["lr"] * self.settings.schedule(
-            Clock(steps, progress.horizon, self._unit, progress.scores)
-        )
+        clock = Clock(steps, progress.horizon, self._unit, progress.scores)
+        rates = self.settings.optimizer.arguments["lr"] * self.settings.schedule(clock)
         with uninterrupted():
             totals = self.stepper(batches, rates, progress.step - progress.optimizer_start)
             finite = np.isfinite(totals["loss"])

@@ -106,6 +106,10 @@ def test_patience_stops_early_with_the_best_weights():
 def test_validate_every_counts_in_the_unit_of_the_run():
     by_steps = compiled().fit(X, Y, steps=11, validate_every=4, validation=0.2)
     assert [record["step"] for record in by_steps] == [4, 8, 11]
+    written = compiled(spec(CLASSIFIER, "batch = 8", "steps = 99", "validate_every = 4")).fit(
+        X, Y, epochs=1, validation=0.2
+    )
+    assert [record["step"] for record in written] == [4, 5]
     by_epochs = compiled().fit(X, Y, epochs=5, validate_every=2, validation=0.2)
     assert [record["val_loss"] is not None for record in by_epochs] == [False, True, False, True, True]
 
@@ -159,10 +163,13 @@ def test_the_first_fit_settles_open_sizes():
 
 
 def test_a_nan_in_the_data_is_named_and_the_weights_are_kept():
+    class Spoiler(Watcher):
+        def started(self, trainer):
+            x[19, 2] = np.nan  # after any check, which also shows that x is not copied
+
     model, clean, x = compiled(), compiled(), X.copy()
-    x[19, 2] = np.nan
     with pytest.raises(NnspecError, match="sample 20"):
-        model.fit(x, Y, shuffle=False)
+        model.fit(x, Y, shuffle=False, watchers=[Spoiler()])
     clean.fit(X, Y, steps=2, shuffle=False)
     assert_same(model.state, clean.state)
     assert (
@@ -177,9 +184,10 @@ def test_a_loss_that_is_not_finite_names_the_step_where_it_arose():
         model.fit(X, Y)
 
 
-def test_divergence_suggests_a_lower_rate():
-    with pytest.raises(NnspecError, match="lower the learning rate"):
-        compiled(spec("input x: [4]\ndense(1)", "optimizer = sgd(1000)")).fit(X, X[:, 0], epochs=50)
+@pytest.mark.parametrize(("scale", "cause"), [(1, "diverged: lower the learning rate"), (1000, "input x .* scale it")])
+def test_divergence_suggests_a_cause(scale, cause):
+    with pytest.raises(NnspecError, match=cause):
+        compiled(spec("input x: [4]\ndense(1)", "optimizer = sgd(1000)")).fit(X * scale, X[:, 0], epochs=50)
 
 
 def test_ctrl_c_during_a_step_waits_for_it(monkeypatch):

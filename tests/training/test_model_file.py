@@ -47,6 +47,11 @@ def test_inline_data_stays_out_of_the_model():
     assert command("eval", "runs/net", "--json").json["samples"] == 2
 
 
+def test_a_scalar_weight_keeps_its_shape():
+    model_file.write(Path("model.safetensors"), {"gain": np.array(2.0)}, {})
+    assert model_file.read(Path("model.safetensors"))[0]["gain"].shape == ()
+
+
 def test_the_loss_given_to_fit_is_saved():
     model, (x, _) = nnspec.compile(spec("input x: [4]\ndense(1)"), threads=1), blobs()
     model.fit(x, x[:, 0], loss="mae", epochs=1)
