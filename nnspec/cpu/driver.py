@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import functools
 from collections.abc import Callable, Mapping
 from types import FunctionType
 from typing import Any
@@ -24,10 +23,13 @@ _WHERE = types.UniTuple(types.int64, len(Where._fields))
 def numba_module(function: Callable[..., None], symbols: Mapping[kit.Kernel, str]) -> tuple[str, str]:
     """The LLVM IR that Numba makes of the function, and the function's symbol in it."""
 
+    places: list[Place] = []
+
     def meaning(value: Any) -> Any:
-        if isinstance(value, kit.Kernel):
-            return _launcher(symbols[value])
-        return tuple(value) if isinstance(value, Place) else _BUILTINS[value]
+        if isinstance(value, Place):
+            places.append(value)
+            return len(places) - 1  # a number costs Numba far less to compile than a tuple
+        return _launcher(symbols[value], places) if isinstance(value, kit.Kernel) else _BUILTINS[value]
 
     for symbol in (*symbols.values(), BARRIER):
         binding.add_symbol(symbol, 1)  # Numba links a copy of its own, which nothing calls, and insists on addresses
@@ -57,20 +59,28 @@ def _slot(builder: ir.IRBuilder, where: Where, number: ir.Value) -> ir.Value:
     return builder.load(builder.gep(builder.inttoptr(where.table, INT.as_pointer()), [number]))
 
 
-@functools.lru_cache(maxsize=4096)
-def _launcher(symbol: str) -> Any:
-    @_builtin(types.void)
-    def launch(builder: ir.IRBuilder, where: Where, *places: ir.Value) -> None:
-        addresses = []
-        for packed in places:
-            region, offset, *moves = cgutils.unpack_tuple(builder, packed)
-            for move, counter in zip(moves, (where.sample, where.time, where.thread, where.step), strict=True):
-                offset = builder.add(offset, builder.mul(move, counter))
-            address = builder.add(_slot(builder, where, region), builder.mul(offset, INT(FLOAT_BYTES)))
-            addresses.append(builder.inttoptr(address, cgutils.voidptr_t))
-        call(builder, symbol, VOID, [*addresses, where.part, where.parts])
+def _launcher(symbol: str, places: list[Place]) -> Any:
+    """An intrinsic that calls a kernel. Its arguments are a Where and constant positions in `places`."""
 
-    return launch
+    def generate(context: Any, builder: ir.IRBuilder, signature: Any, args: Any) -> ir.Value:
+        where = Where(*cgutils.unpack_tuple(builder, builder.extract_value(args[0], 0)))
+        pointers = [_pointer(builder, where, places[number.literal_value]) for number in signature.args[0][1:]]
+        call(builder, symbol, VOID, [*pointers, where.part, where.parts])
+        return context.get_dummy_value()
+
+    def typed(typing: Any, *args: types.Type) -> Any:
+        return types.void(types.StarArgTuple(args)), generate
+
+    return intrinsic(prefer_literal=True)(typed)
+
+
+def _pointer(builder: ir.IRBuilder, where: Where, place: Place) -> ir.Value:
+    region, offset, *moves = place
+    address = builder.add(_slot(builder, where, INT(region)), INT(offset * FLOAT_BYTES))
+    for move, counter in zip(moves, (where.sample, where.time, where.thread, where.step), strict=True):
+        if move:
+            address = builder.add(address, builder.mul(counter, INT(move * FLOAT_BYTES)))
+    return builder.inttoptr(address, cgutils.voidptr_t)
 
 
 def _alone(where: Where) -> Where:

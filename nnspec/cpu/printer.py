@@ -16,7 +16,12 @@ from nnspec.passes.plan import Barrier, Call, OverSamples, OverTime, Place, Plan
 _HEADER = '''"""A network compiled by nnspec for {threads}. This module is the code that runs.
 
 It has three parts: where each array lies in memory, the functions that Numba compiles, and the kernels that they call.
-Arrays are flat, and images keep their channels last. A name that starts with d_ is a gradient.
+Arrays are flat, and images keep their channels last. In names:
+
+    d_...       is a gradient of the loss
+    ..._parts   is a sum over the batch, of which each thread adds up its own part
+    ..._packed  is a copy in the order that a product reads fastest
+    transform   is a stage of Winograd's method, which convolves with fewer multiplications
 """
 '''
 _PURPOSES = {
@@ -131,7 +136,7 @@ class _ModulePrinter:
         printer = KernelPrinter(nest, {buffer: names.fresh(_role(buffer, nest)) for buffer in nest.buffers})
         text = (printer.decorator(call.schedule), printer.parameters(), *printer.body())
         if text not in self.kernels:
-            self.kernels[text] = self.names.fresh(f"{nest.origin.step}_{_action(nest)}")
+            self.kernels[text] = self.names.fresh("_".join(dict.fromkeys([nest.origin.step, _action(nest)])))
         return self.kernels[text]
 
 
@@ -143,7 +148,10 @@ def _role(buffer: Buffer, nest: Nest) -> str:
 
 
 def _action(nest: Nest) -> str:
-    if any(buffer.role is Role.VARIABLE for buffer in nest.writes):
+    updates = any(buffer.role is Role.VARIABLE for buffer in nest.writes)
+    if nest.product and nest.origin.backward:
+        return "input_gradient" if nest.writes[0].batched else "weight_gradient" + "_and_update" * updates
+    if updates:
         return "update"
     if nest.reduced:
         return "multiply" if nest.product else "reduce"

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from collections import defaultdict
 from collections.abc import Sequence
 from typing import NamedTuple
@@ -64,6 +65,8 @@ def lay_out(units: list[Unit], machine: Machine) -> tuple[list[Unit], Layouts]:
             layouts[buffer] = arrange(buffer.shape, range(len(buffer.shape)), halo=_halo(buffer, used))
         else:
             layouts[buffer] = _for_weights(buffer, used, layouts, machine)
+        if used[0][0].private and buffer in used[0][0].writes:
+            layouts[buffer] = _one_line_apart(layouts[buffer])
 
     addressing = Rewriter(ref=lambda ref: Ref(ref.buffer, (layouts[ref.buffer].address(ref.indices),)))
     return each_nest(units, lambda nest: nest.rewritten(addressing)), layouts
@@ -87,6 +90,12 @@ def arrange(
     return Layout(shape, tuple(strides), size * -(-shape[order[-1]] // panel), start, order[-1], panel, size)
 
 
+def _one_line_apart(layout: Layout) -> Layout:
+    """Threads' copies, along axis 0, must not share a cache line."""
+    stride = -(-layout.size // layout.shape[0] // LINE) * LINE + LINE
+    return layout._replace(strides=(stride, *layout.strides[1:]), size=stride * layout.shape[0])
+
+
 def _halo(buffer: Buffer, used: list[tuple[Nest, Ref]]) -> list[tuple[int, int]]:
     """How far out of bounds each axis is read."""
     if buffer.fill is None:
@@ -104,19 +113,21 @@ def _for_weights(buffer: Buffer, used: list[tuple[Nest, Ref]], layouts: Layouts,
     """Suits the first nest that visits it, or copies a neighbour there, as a momentum does its weight."""
     nest, ref = used[0]
     loops = [*nest.reduced, *nest.axes]
-    nearness = [max((loops.index(axis) for axis in index.axes if axis in loops), default=-1) for index in ref.indices]
-    if ref.ids:
-        nearness[0] = -1
+    nearness: list[float] = [
+        max((loops.index(axis) for axis in index.axes if axis in loops), default=-1) for index in ref.indices
+    ]
     like = next((layouts[other.buffer] for other in nest.refs if _is_neighbour(other, ref, layouts)), None)
     if like:
         strides = _strides_by_axis(like, next(other for other in nest.refs if _is_neighbour(other, ref, layouts)))
         nearness = [-strides.get(index.axis, like.size) for index in ref.indices]
+    if ref.ids or nest.private:
+        nearness[0] = -math.inf
     order = sorted(range(len(buffer.shape)), key=lambda axis: (buffer.shape[axis] > 1, nearness[axis]))
 
     multiplied = any(n.product and r in n.operands and r.indices[order[-1]].axis in n.axes for n, r in used if order)
     wants_panels = (like and like.panel) or (multiplied and buffer.size > machine.level1)
     blockable = order and all(r.indices[order[-1]].axis for _, r in used) and buffer.shape[order[-1]] > machine.panel
-    return arrange(buffer.shape, order, panel=machine.panel if wants_panels and blockable else 0)
+    return arrange(buffer.shape, order, panel=machine.panel if wants_panels and blockable and not nest.private else 0)
 
 
 def _is_neighbour(other: Ref, ref: Ref, layouts: Layouts) -> bool:
