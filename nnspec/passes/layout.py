@@ -15,7 +15,9 @@ from nnspec.loops.index import ZERO, Index
 from nnspec.loops.nest import Buffer, Nest, Unit, all_nests, each_nest
 from nnspec.loops.schedule import LINE, Machine
 
-ALIASING = 256  # floats; rows that lie a multiple of this apart crowd into a few sets of the cache
+# Cells that lie a multiple of this many floats apart crowd into a few sets of the cache. Products walk down rows,
+# so those are spaced out sooner.
+ALIASING, ROW_ALIASING = 256, 128
 
 
 class Layout(NamedTuple):
@@ -81,7 +83,8 @@ def arrange(
     for axis in reversed(order):
         length = panel if panel and axis == order[-1] else shape[axis] + sum(halo[axis])
         if length > 1:
-            strides[axis] = size = size + LINE if padded and size % ALIASING == 0 else size
+            crowded = size % (ROW_ALIASING if size == shape[order[-1]] else ALIASING) == 0
+            strides[axis] = size = size + LINE if padded and crowded else size
             size *= length
     start = sum(before * stride for (before, _), stride in zip(halo, strides))
     if not panel:
