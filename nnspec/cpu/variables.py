@@ -30,7 +30,8 @@ class Variables:
 
     def read(self, name: str) -> np.ndarray:
         with self.lock:
-            return self._written[name].copy() if name in self._written else self._current[name][0].read(name)
+            holders = self._current[name]
+            return holders[0].read(name) if holders else self._written[name].copy()
 
     def write(self, name: str, value: np.ndarray) -> None:
         with self.lock:
@@ -44,7 +45,7 @@ class Variables:
             holders = self._current.setdefault(name, [program])  # one never written is zero, as a new arena is
             if program not in holders:
                 program.write(name, holders[0].read(name) if holders else self._written[name])
-                self._written.pop(name, None)
                 holders.append(program)
+                self._written.pop(name, None)
         self._current.update({name: [program] for name in program.updated})
         self._borrower = program

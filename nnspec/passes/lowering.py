@@ -50,7 +50,7 @@ class _Lowering:
         self.cycles = scans(self.nodes)
         self.timed = {node for cycle in self.cycles for node in cycle}
         self.sections = _sections(stage, self.nodes)
-        stored = stored_nodes(stage, self.nodes)
+        stored = stored_nodes(stage, self.nodes, self.timed)
         self.given: dict[Op, Buffer] = {}
         self.buffers = {node: self._buffer(node) for node in self.nodes if node in stored}
         self.copies: dict[tuple[Tensor, float], Buffer] = {}

@@ -54,9 +54,8 @@ def _in_cache_blocks(nest: Nest, tiling: Tiling, machine: Machine) -> Loops:
     depth_blocks = _blocks(nest, list(nest.reduced), most, tiling) if depth > 1.5 * most and not ragged else []
     height = max(1, machine.level2 // 4 // (most if depth_blocks else max(depth, 64)))
     row_blocks = _blocks(nest, rows, height, tiling)
-    column_blocks = (
-        _blocks(nest, columns, machine.level2 // 4 // min(height, size(rows)), tiling) if depth_blocks else []
-    )
+    waiting_per_column = min(height, size(rows)) * (tiling.lanes if tiling.vector in nest.reduced else 1)
+    column_blocks = _blocks(nest, columns, machine.level2 // 4 // waiting_per_column, tiling) if depth_blocks else []
     blocks = row_blocks + column_blocks + depth_blocks
     return _over_tiles(both, tiling) + blocks + [x for x in _over_tiles(columns + rows, tiling) if x not in blocks]
 

@@ -6,7 +6,7 @@ from collections import defaultdict
 
 from nnspec.ir.reductions import Einsum, Mix, Reduce
 from nnspec.ir.scalar import OPERATIONS
-from nnspec.ir.sources import Feed, Random, State, Table, Variable
+from nnspec.ir.sources import Feed, Iota, Random, State, Table, Variable
 from nnspec.ir.stage import Stage, needs
 from nnspec.ir.tensor import Map, Tensor
 from nnspec.ir.views import Broadcast, Concat, Crop, Gather, Pad, Reshape, Scatter, Transpose
@@ -42,7 +42,8 @@ def _behind_views(node: Tensor) -> Tensor:
     return node
 
 
-def stored_nodes(stage: Stage, nodes: list[Tensor]) -> set[Tensor]:
+def stored_nodes(stage: Stage, nodes: list[Tensor], timed: set[Tensor]) -> set[Tensor]:
+    """`timed` are the nodes on a scan's cycle."""
     users: dict[Tensor, set[Tensor]] = defaultdict(set)
     spread = set()  # nodes whose every value is read many times
     for node in nodes:
@@ -53,6 +54,7 @@ def stored_nodes(stage: Stage, nodes: list[Tensor]) -> set[Tensor]:
                     spread.add(_behind_views(arg))
 
     stored = _needed_in_memory(stage, nodes, users)
+    stored |= _out_of_step(timed, stored)
     costs: dict[Tensor, int] = defaultdict(int)
     reads: dict[Tensor, set[Tensor]] = {}
     for node in nodes:
@@ -90,3 +92,18 @@ def _needed_in_memory(stage: Stage, nodes: list[Tensor], users: dict[Tensor, set
             if isinstance(windows.op, Einsum | Mix) and users[windows] == {node} and windows not in sources:
                 stored.remove(windows)  # they go straight to their places
     return stored
+
+
+def _out_of_step(timed: set[Tensor], stored: set[Tensor]) -> set[Tensor]:
+    """What a scan reads in another way than one step of axis 1 at a time, which is all that moving a pointer does."""
+    found, seen, waiting = set(), set(timed), list(timed)
+    while waiting:
+        for node in set(waiting.pop().args) - seen - stored:
+            seen.add(node)
+            moves = (is_view(node) or isinstance(node.op, Pad)) and not isinstance(node.op, Broadcast) and node.batched
+            reorders = moves and (isinstance(node.op, Transpose) or node.shape[:2] != node.args[0].shape[:2])
+            if reorders or (isinstance(node.op, Iota) and node.size > node.features):
+                found.add(node)
+            else:
+                waiting.append(node)
+    return found

@@ -5,7 +5,12 @@ import pytest
 from random_graphs import RandomGraph, assert_close
 
 from nnspec.cpu.backend import CpuBackend
+from nnspec.ir.compositions import linear
 from nnspec.ir.interpreter import Interpreter
+from nnspec.ir.reductions import mean
+from nnspec.ir.scalar import tanh
+from nnspec.ir.sources import iota, state, store
+from nnspec.ir.views import concat, narrow, reshape
 from nnspec.loops.nest import Role
 from nnspec.loops.schedule import Machine
 
@@ -65,3 +70,33 @@ def test_the_same_bits_however_steps_are_cut(seed):
         program({name: values if name == "x" else values[step:] for name, values in arrays.items()})
     for name in (weight.op.name for weight in graph.weights):
         np.testing.assert_array_equal(whole.read(name), cut.read(name))
+
+
+class TwoReadings(RandomGraph):
+    """Scans that walk one buffer in different ways, or read a step's number."""
+
+    def logits(self):
+        x = self.dense(self.source(self.rng.normal(size=(20, 5)).astype("f4")))
+        x = tanh(linear(x, self.weight(24, x.features)))
+        ends = []
+        for length in (4, 6):
+            steps = reshape(x, (self.batch, length, 24 // length))
+            h = state(steps.shape)
+            given = steps + narrow(steps, 1, 0, 1) + iota(length, 1) * 0.1
+            ends.append(mean(store(h, tanh(h * self.weight(steps.features) + given)), 1))
+        return concat(ends)
+
+
+@pytest.mark.parametrize(("batch", "threads"), [(4, 2), (1, 2)])
+def test_scans_that_read_one_buffer_differently(batch, threads):
+    check(TwoReadings(0, batch), Machine(8, 16, threads))
+
+
+class Recurrent(RandomGraph):
+    def logits(self):
+        return self.recurrence(self.source(self.rng.normal(size=(20, 5, 9)).astype("f4")))
+
+
+@pytest.mark.parametrize(("batch", "threads"), [(1, 2), (2, 3), (3, 2)])
+def test_a_scan_divided_among_threads_step_by_step(batch, threads):
+    check(Recurrent(batch, batch, widths=(200,)), Machine(8, 16, threads))
