@@ -16,9 +16,8 @@ from nnspec.graph.values import unknown
 from nnspec.ir.reductions import Einsum
 from nnspec.ir.sources import feed
 from nnspec.ir.tensor import Batch, Shape, Tensor
-from nnspec.layers import LAYERS, StepError
+from nnspec.layers import StepError
 from nnspec.layers.parameters import Parameter
-from nnspec.layers.registry import ACTIVATIONS
 from nnspec.layers.scope import Ledger
 from nnspec.layers.shapes import features_last, shown_shape
 from nnspec.syntax import limits
@@ -132,13 +131,10 @@ class Builder:
             for source in step.inputs:
                 followers[source] = followers.get(step.name, "") if passes else step.kind
         tied = {step.arguments.get("tie") for step in self.steps.values()}
-
-        def informed(parameter: Parameter) -> Parameter:
-            follower = followers.get(parameter.step, "")
-            rectified = follower in ACTIVATIONS and LAYERS[follower].rectifier
-            return replace(parameter, rectified=rectified, small=follower == "position" or parameter.step in tied)
-
-        return {name: informed(parameter) for name, parameter in self._ledger.parameters.items()}
+        return {
+            name: replace(parameter, follower=followers.get(parameter.step, ""), tied=parameter.step in tied)
+            for name, parameter in self._ledger.parameters.items()
+        }
 
 
 def within_blocks(diagnostic: Diagnostic, blocks: Sequence[BlockUse]) -> Diagnostic:

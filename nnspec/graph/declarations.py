@@ -125,7 +125,7 @@ class Declarations:
             Expectation(node, place.names).check({})
             return
         wanted = self._flow.binder.checked(node.claim, place.names, "a shape", tuple[Size, ...])
-        step = self._flow.step(node.span)
+        step = self._flow.seen_from(place, node.span)
         if step.shape and step.shape != wanted:
             message = f"the shape here is {list(step.shape)}, not {spelled(wanted)}"
             raise error("expect-failed", message, node.claim.span, notes=self._how_it_came(step))

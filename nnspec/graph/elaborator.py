@@ -66,12 +66,12 @@ class Elaborator:
         if name and self._flow.current:
             self._flow.results[name.full] = self._flow.current
             self._reusable[name.full] = (node, place, name.owner)
-            result = Result(self._flow.current, name.full)
+            result, short = Result(self._flow.current, name.full), name.full.rpartition(".")[2]
             if node.label:
                 place.define(node.label, result)
                 check_name(node.label, self._blocks)
-            else:
-                place.names.setdefault(name.full.rpartition(".")[2], result)
+            elif short not in place.definitions and isinstance(place.names.get(short, result), Result):
+                place.names[short] = result  # a name such as conv1 never hides a constant
 
     def _form(self, node: tree.Step, place: Place, name: StepName | None) -> StepName | None:
         """Elaborates a step, under `name` if it is given. Returns the name that it goes by, if it has one."""
@@ -79,16 +79,18 @@ class Elaborator:
         try:
             if isinstance(form, tree.Call):
                 return self._call(node, form, place, name)
-            inside = replace(place, naming=Naming(name, _chosen_names(form)), in_loop=False) if name else place
+            inside = place.inner(naming=Naming(name, _chosen_names(form)), in_loop=False) if name else place
             match form:
                 case tree.Residual():
-                    return self._residual(form, inside, name or place.naming.numbered("residual"))
+                    name = self._residual(form, inside, name or place.naming.numbered("residual"))
                 case tree.Scan():
-                    return self._scan(form, inside, name or place.naming.numbered("scan"))
+                    name = self._scan(form, inside, name or place.naming.numbered("scan"))
                 case tree.If():
                     self._if(form, inside)
                 case _:
                     self._loop(form, inside)
+            for definition in inside.definitions.values() if inside is not place else ():
+                place.define(definition, inside.names[definition.text])
         except SpecError as fault:
             self._flow.report(fault, place)
             self._flow.add_unknown(place, node.span)
@@ -170,13 +172,13 @@ class Elaborator:
 
     def _residual(self, node: tree.Residual, place: Place, name: StepName) -> StepName:
         flow, keyword = self._flow, node.span.first(len("residual"))
-        start = flow.step(keyword)
+        start = flow.seen_from(place, keyword)
         branches = []
         for body in (node.body, node.shortcut):
             flow.current, first = start.name, len(flow.steps)
             if body:
                 self._body(body, place)
-            branches.append([*flow.steps_since(first), flow.step(keyword)])
+            branches.append([*flow.steps_since(first), flow.seen_from(place, keyword)])
         body_end, shortcut_end = (branch[-1] for branch in branches)
         flow.current = body_end.name
         if body_end.shape and shortcut_end.shape and body_end.shape != shortcut_end.shape:

@@ -5,6 +5,7 @@ from __future__ import annotations
 import itertools
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
+from dataclasses import replace
 from typing import Any
 
 from nnspec.data.wants import Facts
@@ -53,6 +54,11 @@ class Flow:
             help = "start the net with a line such as `input x: [784]`"
             raise error("no-input", "there is no value here yet", needed_by, help=help)
         return self.steps[self.current]
+
+    def seen_from(self, place: Place, needed_by: Span) -> Step:
+        """The same, but a scan's body sees a sequence as one time step."""
+        step = self.step(needed_by)
+        return replace(step, shape=step.shape[1:]) if place.scan and len(step.shape) == 2 else step
 
     def steps_since(self, count: int) -> list[Step]:
         return list(itertools.islice(reversed(self.steps.values()), len(self.steps) - count))[::-1]

@@ -54,7 +54,8 @@ def _target_kind(loss: str, last: Step) -> TargetKind:
 
 def check_training(network: Network, train: TrainSettings) -> list[Diagnostic]:
     """Raises a SpecError if this network cannot be trained so. Returns the warnings."""
-    found = list(training_faults(network, train, bool(network.facts and network.facts.next_symbol)))
+    found = [*loss_faults(network, train), *training_faults(network, train)]
+    found += seen_answers(network) if network.facts and network.facts.next_symbol else ()
     frozen = network.steps_under(train.freeze)
     if not any(weight.trained and weight.step not in frozen for weight in network.parameters.values()):
         message = "every weight is frozen" if network.parameters else "this network has no weights to train"
@@ -62,8 +63,7 @@ def check_training(network: Network, train: TrainSettings) -> list[Diagnostic]:
     return raise_errors(found)
 
 
-def training_faults(network: Network, train: TrainSettings, next_symbol: bool) -> Iterator[Diagnostic]:
-    yield from loss_faults(network, train)
+def training_faults(network: Network, train: TrainSettings) -> Iterator[Diagnostic]:
     for name in train.freeze:
         if not any(network.steps[step].parameters for step in network.steps_under([name])):
             near = nearest(name, network.results)
@@ -71,8 +71,6 @@ def training_faults(network: Network, train: TrainSettings, next_symbol: bool) -
             help = f"did you mean `{near}`?" if near and name not in network.results else "`nnspec inspect` lists them"
             yield Diagnostic("unknown-name", message, train.spans.get("freeze", network.span), help=help)
     yield from _blocked_gradients(network, train)
-    if next_symbol:
-        yield from _seen_answers(network)
 
 
 def loss_faults(network: Network, train: TrainSettings) -> Iterator[Diagnostic]:
@@ -126,7 +124,7 @@ def _blocked_gradients(network: Network, train: TrainSettings) -> Iterator[Diagn
                 return
 
 
-def _seen_answers(network: Network) -> Iterator[Diagnostic]:
+def seen_answers(network: Network) -> Iterator[Diagnostic]:
     """An output for each time step must not depend on later steps, which hold its target."""
     ahead = {name: any(reach.sees_ahead for reach in axes) for name, axes in reaches(network).items()}
     leaking = [output.step for output in network.outputs if len(output.shape) == 2 and ahead[output.step]]

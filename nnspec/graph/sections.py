@@ -67,7 +67,7 @@ class Section:
     constants: Names
     faults: Faults
     fields: dict[str, Any] = field(default_factory=dict)
-    spans: dict[str, Span] = field(default_factory=dict)
+    spans: dict[str, Span] = field(default_factory=dict)  # of the values by key, and of the block under ""
 
     def read_blocks(self, file: tree.File, folder: Path) -> None:
         blocks = [item for item in file.items if isinstance(item, tree.Settings) and item.section.text == self.name]

@@ -17,7 +17,7 @@ from nnspec.graph.expressions import Exhausted
 from nnspec.graph.files import Files, load_files, open_from, open_from_disk, read_source
 from nnspec.graph.lints import lint
 from nnspec.graph.network import Network
-from nnspec.graph.objective import loss_faults, training_faults, wants_of
+from nnspec.graph.objective import loss_faults, seen_answers, training_faults, wants_of
 from nnspec.graph.sections import Section, keys_of
 from nnspec.graph.settings import TrainSettings
 from nnspec.graph.stored import stored_form
@@ -163,13 +163,13 @@ class Spec:
         network, found = elaboration.network, [*elaboration.diagnostics, *others]
         if network:
             named = [term.result for term in self.train.loss if term.result]
+            is_text = self.data.text is not None or str(self.data.path).lower().endswith(".txt")
             found += lint(network, elaboration.complete and not others, named)
-            will_train = self._spans["train"] or self.has_data
-            if elaboration.complete and will_train:
-                is_text = self.data.text is not None or str(self.data.path).lower().endswith(".txt")
-                found += training_faults(network, self.train, network.facts.next_symbol if network.facts else is_text)
-            elif not elaboration.diagnostics:
-                found += loss_faults(network, self.train)
+            found += loss_faults(network, self.train) if not elaboration.diagnostics else ()
+            if elaboration.complete and "" in self._spans["train"]:  # without that block, it may be only for predicting
+                found += training_faults(network, self.train)
+            if elaboration.complete and (network.facts.next_symbol if network.facts else is_text):
+                found += seen_answers(network)
         warnings = raise_errors(found)
         return replace(network, warnings=warnings) if network else None
 

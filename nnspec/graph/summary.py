@@ -53,6 +53,8 @@ def _field_working(step: Step, fields: dict[str, Shape]) -> list[str]:
     before = [fields[source] for source in step.inputs]
     if all(field == fields[step.name] for field in before):
         return []
+    if step.reads in ("all", "earlier"):
+        return [f"receptive field: up to the whole input, {by_axes(fields[step.name])}"]
     return [f"receptive field: {' and '.join(map(by_axes, before))} -> {by_axes(fields[step.name])}"]
 
 

@@ -12,6 +12,7 @@ import numpy as np
 
 from nnspec.argument_types import Choice, NonNegative, OneOf
 from nnspec.ir.tensor import Shape
+from nnspec.layers.registry import LAYERS
 
 Initializer = Callable[["Parameter", "np.random.Generator"], Any]  # gives what broadcasts to the weight's shape
 
@@ -24,8 +25,8 @@ class Parameter:
     init: Initializer
     trained: bool = True  # False for a running statistic
     fan_in: float | None = None  # where the shape does not tell it
-    rectified: bool = False  # an activation like relu follows
-    small: bool = False  # an embedding that is tied, or has positions added to it
+    follower: str = ""  # the kind of the next step that is no norm and does more than move values
+    tied: bool = False
 
     @property
     def size(self) -> int:
@@ -80,13 +81,17 @@ def glorot(weight: Parameter, rng: np.random.Generator) -> np.ndarray:
 
 
 def suited(weight: Parameter, rng: np.random.Generator) -> np.ndarray:
-    """The default: `he` before an activation like relu, and `glorot` elsewhere."""
-    return (he if weight.rectified else glorot)(weight, rng)
+    """The default. A last layer starts small: sure and wrong first answers make steps that kill relu units."""
+    if weight.follower in ("softmax", ""):
+        return uniform(weight, rng, bound=weight.fans[0] ** -0.5)
+    rectified = weight.follower in LAYERS and LAYERS[weight.follower].rectifier
+    return (he if rectified else glorot)(weight, rng)
 
 
 def table(weight: Parameter, rng: np.random.Generator) -> np.ndarray:
     """Entries of deviation 1, as in PyTorch; or rows of length 1, where that would swamp logits or positions."""
-    return normal(weight, rng, std=weight.shape[1] ** -0.5 if weight.small else 1)
+    small = weight.tied or weight.follower == "position"
+    return normal(weight, rng, std=weight.shape[1] ** -0.5 if small else 1)
 
 
 INITS: dict[str, Callable[..., Any]] = {init.__name__: init for init in (he, glorot, zeros, ones, normal, uniform)}

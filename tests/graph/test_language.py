@@ -38,6 +38,11 @@ def test_logic_gates_by_hand(bias, table):
         ("input x: [1] -> if 1 > 2 { dense(2) } else if not false { dense(3) } else { dense(4) }", (3,)),
         ("input x: [1] -> if true { let n = 5 } else { let n = 6 } -> dense(n)", (5,)),
         ("input x: [1] -> repeat 0 { dense(2) }", (1,)),
+        ("input x: [5, 3] -> scan { expect [3] -> residual { dense(features) } }", (5, 3)),
+        ("input x: [2] -> let dense1 = 3 -> dense(4) -> relu -> dense(dense1)", (3,)),
+        ("input x: [2] -> if true { dense(4) as inner -> relu } as part -> concat(inner)", (8,)),
+        ("input x: [2] -> dense(3) -> relu -> repeat 1 { dense(4) } as part -> concat(dense1)", (7,)),
+        ("input x: [2] -> if true { dense(3) } as part -> relu -> dense(4) -> concat(dense1)", (8,)),
         ("input x: [4, 4] of 3 -> embedding(2)", (2, 4, 4)),
     ],
 )
@@ -112,6 +117,19 @@ def test_what_is_refused(text, code):
 )
 def test_sound_networks_get_no_warning(steps):
     assert net(steps).warnings == []
+
+
+def test_a_hidden_step_is_fine_until_the_network_is_to_be_trained():
+    text = "net { input x: [2] -> dense(2) -> step -> dense(1) -> step }\ndata { x = [[0, 1]], y = [1] }\n"
+    assert codes(text) == codes(text + "train { freeze = [dense1] }") == []
+    assert codes(text + "train { }") == ["untrainable"]
+
+
+def test_a_named_scan_or_residual_can_be_reused():
+    cell = "scan { state h: [2] -> add(h) -> dense(2, weight=[[1, 0], [0, 1]]) as mix -> store(h) }"
+    network = net(f"input x: [3, 2] -> residual {{ {cell} }} as part -> relu -> reuse(part)")
+    assert list(network.parameters) == ["part.mix.weight", "part.mix.bias"]
+    assert forward(network, np.ones(6))[0, :, 0].tolist() == [4, 8, 13]
 
 
 def test_blocks_take_layers_results_and_defaults_and_may_use_themselves():

@@ -19,7 +19,8 @@ from nnspec.layers.scope import Training
     [
         ("input x: [200] -> dense(300) -> relu", (2 / 200) ** 0.5),
         ("input x: [200] -> dense(300) -> tanh", (2 / 500) ** 0.5),
-        ("input x: [200] -> dense(300)", (2 / 500) ** 0.5),
+        ("input x: [200] -> dense(300)", (1 / 600) ** 0.5),
+        ("input x: [200] -> dense(300) -> softmax", (1 / 600) ** 0.5),
         ("input x: [50, 4, 4] -> conv(80, 3) -> batchnorm -> pool(max, 2) -> gelu", (2 / 450) ** 0.5),
         ("input x: [50, 4, 4] -> deconv(80, 4, 2) -> relu", (2 / 200) ** 0.5),
         ("input x: [200] -> dense(300, init=glorot) -> relu", (2 / 500) ** 0.5),
