@@ -49,8 +49,8 @@ def train(
         if is_model(spec):
             help = f'add --resume --out to go on with a run, or  init_from = weights("{spec}")  to start from a model'
             raise NnspecError(f"`train` takes a .nn file, and {spec} is not one", help)
-        threads = threads or max(1, usable_cores() // team.neighbours())
-        model = open_model(spec, set_, seed, threads, data)
+        share_of_cores = max(1, usable_cores() // team.neighbours())
+        model = open_model(spec, set_, seed, threads or share_of_cores, data)
         if epochs:
             model.learner.keep_keys({"epochs": epochs})
         run = model.train(out, resume=resume, watchers=[Display(model.learner)], team=team)

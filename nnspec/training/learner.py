@@ -64,8 +64,7 @@ class Learner:
     @cached_property
     def engine(self) -> Engine:
         network = self.network
-        help = "`nnspec inspect` shows where they are"
-        require_memory(4 * network.params, f"holding {network.params:,} weights", help)
+        self._require(0, f"holding {network.params:,} weights", copies=2)
         given = self._start or (self.pretrained.weights_for(network) if self.pretrained else {})
         made, self._start = Engine(network, engine.cpu_backend(self.threads)), None
         for name, held in network.parameters.items():
@@ -146,11 +145,19 @@ class Learner:
             log.warning(warning)
         if settings.batch == "all" and not task.normalizes_batches:
             samples = min(samples, engine.chunk_size(network, LARGEST_CHUNK))
-        slots = slot_count(settings.optimizer.name, settings.optimizer.arguments)
-        needed = training_bytes([Pass(task, samples).loss], slots)
-        help = "use a smaller batch or a smaller network: `nnspec inspect` shows where its size is"
-        require_memory(needed, f"training {network.params:,} weights on batches of {samples:,}", help)
+        needed = training_bytes([Pass(task, samples).loss], _slots(settings))
+        self._require(needed, f"training {network.params:,} weights on batches of {samples:,}", copies=1)
         self._checked.add(key)
+
+    def check_room_for_run(self) -> None:
+        """Beside training's own: the best weights, validation's, and each checkpoint as arrays and as bytes."""
+        kept = 1 + _slots(self.settings)
+        self._require(0, f"training and saving {self.network.params:,} weights", copies=3 * kept + 2)
+
+    def _require(self, extra: int, purpose: str, copies: int) -> None:
+        """A weight is copied as it enters compiled code, so one copy is never enough."""
+        help = "use a smaller network or batch: `nnspec inspect` shows where the size is"
+        require_memory(extra + copies * 4 * self.network.params, purpose, help)
 
     def trainer(self, dataset: Dataset, settings: TrainSettings, team: Team, first_step: int) -> Trainer:
         preprocessing = dataset.preprocessing
@@ -195,3 +202,7 @@ class Learner:
         stored = self.spec.stored()
         overrides = stored["overrides"] | {f"train.{key}": str(value) for key, value in self.keys.items()}
         return loading.header(stored | {"overrides": overrides}, self.facts, self.fitted)
+
+
+def _slots(settings: TrainSettings) -> int:
+    return slot_count(settings.optimizer.name, settings.optimizer.arguments)

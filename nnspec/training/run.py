@@ -44,6 +44,8 @@ class Run:
 def train(learner: Learner, out: Path | None, resume: bool, watchers: Sequence[Watcher], team: Team) -> Run:
     """Leaves the learner with the weights of the model file. Only the leading rank touches the folder."""
     settings, learner.progress = learner.settings, Progress()
+    if team.leads:
+        learner.check_room_for_run()
     with ExitStack() as stack:
         folder, saved = Path(), None
         with team.leader_first():

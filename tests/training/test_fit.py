@@ -12,7 +12,7 @@ from training_helpers import CLASSIFIER, NOISY, assert_close, assert_same, blobs
 
 import nnspec
 from nnspec import NnspecError
-from nnspec.training import steppers
+from nnspec.training import engine, steppers
 from nnspec.training.trainer import Watcher
 
 ADAM = spec(CLASSIFIER, "optimizer = adam(0.05)", "batch = 8")
@@ -248,6 +248,15 @@ def test_a_network_too_big_to_train_is_refused_with_the_memory_it_needs():
     model = compiled(spec("input x: [3_600_000]\ndense(100_000)"))
     with pytest.raises(NnspecError, match=r"needs [\d,.]+ GB"):
         model.fit(np.zeros((1, 3_600_000), np.float32), np.zeros((1, 100_000), np.float32))
+
+
+def test_room_is_needed_for_the_copy_that_weights_enter_compiled_code_by(monkeypatch):
+    model = compiled(spec("input x: [1000]\ndense(1000)"))
+    monkeypatch.setattr(engine, "memory_limit", lambda: 6 * model.network.params)
+    x = np.zeros((1, 1000), np.float32)
+    for call in lambda: model.forward(x), lambda: model.fit(x, x), model.train:
+        with pytest.raises(NnspecError, match="of memory"):
+            call()
 
 
 SHARED = {}

@@ -48,6 +48,14 @@ def test_a_fault_stops_all_ranks_with_one_message():
 
 
 @launcher
+def test_a_fault_on_one_rank_alone_stops_the_leader():
+    spec = write_run(PLAIN, *KEYS)
+    second = ":", "-n", 1, sys.executable, "-m", "nnspec", "train", spec, "--data", "absent.npz"
+    status, _, err = finished(launch("train", spec, "--threads", 1, *second, before=[MPIEXEC, "-n", "1"]))
+    assert status == 1 and err.count("error") == 1 and "absent.npz" in err and "on rank 1 of 2" in err
+
+
+@launcher
 def test_when_one_rank_is_killed_all_stop_and_the_run_goes_on_with_batchnorm():
     spec = write_run(NOISY, "batch = 3", "epochs = 1000000")
     process = ranks(2, spec, "--out", "run")
