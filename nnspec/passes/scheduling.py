@@ -6,7 +6,7 @@ import math
 
 from nnspec.loops.expr import Ref
 from nnspec.loops.nest import Nest
-from nnspec.loops.schedule import Machine, Schedule
+from nnspec.loops.schedule import LINE, Machine, Schedule
 from nnspec.passes.tiling import Tiling, choose_tiling
 
 Loops = list[tuple[str, int]]
@@ -48,8 +48,8 @@ def _in_cache_blocks(nest: Nest, tiling: Tiling, machine: Machine) -> Loops:
     if read_once or (size(columns) * depth <= machine.level1 // 2 and _runs_along_reduction(narrow, nest)):
         return _over_tiles(both + rows + columns, tiling)
 
-    width = max(machine.panel, math.prod(tiling.tile.get(axis, 1) for axis in columns))
-    most = max(1, machine.level1 // (2 if _runs_along_reduction(narrow, nest) else 4) // width)
+    # A line of each operand for each step. Wider panels spill to the second cache, which costs less than short sums.
+    most = machine.level1 // LINE // (2 if _runs_along_reduction(narrow, nest) else 4)
     ragged = tiling.vector in nest.reduced and nest.reduced[tiling.vector] % tiling.lanes
     depth_blocks = _blocks(nest, list(nest.reduced), most, tiling) if depth > 1.5 * most and not ragged else []
     height = max(1, machine.level2 // 4 // (most if depth_blocks else max(depth, 64)))

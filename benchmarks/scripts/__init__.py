@@ -1,0 +1,1 @@
+"""The PyTorch programs that `startup` times as whole processes."""
