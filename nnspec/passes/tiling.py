@@ -112,10 +112,14 @@ def _product_tilings(nest: Nest, machine: Machine, vector: str, packable: Collec
     depends = [ref.axes for ref in nest.operands]
     reloads = 3 * math.prod(list(nest.reduced.values())[:-1])  # each outer turn of the reduction ends a loop
 
+    port_cycles = 0.5 if lanes <= 8 else 0.8  # many cores take two turns over a 512-bit vector
+
     def tile_cycles(counts: dict[str, int]) -> float:
         sums = math.prod(counts.values())
         loads = sum(math.prod(count for axis, count in counts.items() if axis in axes) for axes in depends)
-        step = max(sums / 2, loads / 2, FMA_LATENCY, (sums + loads + 1) / ISSUE_WIDTH) + 0.04 * loads
+        step = (
+            max(sums * port_cycles, loads * port_cycles, FMA_LATENCY, (sums + loads + 1) / ISSUE_WIDTH) + 0.04 * loads
+        )
         return steps * step + sums * finishing + reloads + 12
 
     for counts in _tile_shapes(nest, machine, vector, lanes, units):
