@@ -4,7 +4,7 @@ import math
 from html import escape
 from typing import NamedTuple
 
-WIDTH, LEFT, LONGEST, TOP, ROW, THICKNESS = 720, 92, 420, 68, 26, 17
+WIDTH, LEFT, LONGEST, TOP, ROW, THICKNESS = 740, 92, 420, 68, 26, 17
 GREY, BLUE = "#747c87", "#2f7de1"
 TITLE = "Training speed-up over the fastest of PyTorch and JAX"
 
@@ -26,12 +26,12 @@ def bar_chart(bars: list[Bar], mean: float) -> str:
     ]
     for row, bar in enumerate(sorted(bars, key=lambda bar: -bar.speed_up)):
         top, length = TOP + ROW * row, unit * bar.speed_up
-        baseline = top + THICKNESS - 4
+        baseline, end = top + THICKNESS - 4, LEFT + max(length, unit)
         parts += [
             _text(LEFT - 10, baseline, bar.name, 'text-anchor="end" font-weight="600"'),
             f'<rect x="{LEFT}" y="{top}" width="{length:.1f}" height="{THICKNESS}" rx="2" fill="{BLUE}"/>',
-            _text(LEFT + length + 8, baseline, f"{bar.speed_up:.1f}x", f'font-weight="700" fill="{BLUE}"'),
-            _text(LEFT + length + 50, baseline, f"over {bar.peer}", 'font-size="12"'),
+            _text(end + 8, baseline, f"{bar.speed_up:.1f}x", f'font-weight="700" fill="{BLUE}"'),
+            _text(end + 50, baseline, f"over {bar.peer}", 'font-size="12"'),
         ]
     parts += [
         f'<path d="M{LEFT + unit:.1f} {TOP - 8}V{bottom}" stroke="{GREY}" stroke-width="1.5" stroke-dasharray="4 3"/>',

@@ -9,8 +9,8 @@ from typing import NamedTuple
 import nnspec
 from benchmarks.workloads import SPECS, Workload
 
-LARGEST_BATCH = 500
-MOST_MACS = 1e9  # in a batch's forward pass; a draw with more is drawn again, to keep the suite short
+BATCHES = (1, 3, 8, 13, 16, 25, 32, 48, 64, 77, 100, 128, 200, 256, 333, 500)
+MOST_MACS = 2e9  # in a batch's forward pass; a draw with more is drawn again, to keep the suite short
 
 
 class Sketch(NamedTuple):
@@ -114,7 +114,7 @@ def draw(family: str, seed: int, folder: Path) -> tuple[str, Workload]:
     """Writes a spec in the folder; gives its description and its workload. No family's draw depends on another's."""
     rng, spec = random.Random(f"{family} {seed}"), folder / f"{family}.nn"
     while True:
-        sketch, batch = FAMILIES[family](rng), _between(rng, 1, LARGEST_BATCH)
+        sketch, batch = FAMILIES[family](rng), rng.choice(BATCHES)
         last = f"dense({sketch.classes or _between(rng, 2, 100)}) -> softmax"
         body = "".join(f"  {line}\n" for line in (f"input x: {sketch.input}", *sketch.steps, last))
         spec.write_text(f'import "{SPECS / "resnet_blocks.nn"}"\n\nnet Drawn {{\n{body}}}\n', "utf-8")

@@ -19,6 +19,7 @@ _OPTIMIZERS = {"sgd": f"sgd(lr={LEARNING_RATE}, momentum={MOMENTUM})", "adam": f
 # An epoch is sized by work: about a tenth of a second of it, but no more steps than a slow peer can get through.
 _EPOCH_MACS = 2e9
 _MOST_STEPS = 2000
+_CHEAPEST_BATCH = 8  # a step on fewer samples takes about as long
 
 
 @dataclass(frozen=True)
@@ -43,7 +44,7 @@ class Workload:
             reconstructs=model.spec.data.target_is_input,
             optimizer=self.optimizer,
             batch=self.batch,
-            steps=min(_MOST_STEPS, 1 + int(_EPOCH_MACS / (network.macs * self.batch + network.params))),
+            steps=min(_MOST_STEPS, 1 + int(_EPOCH_MACS / (network.macs * max(self.batch, _CHEAPEST_BATCH)))),
             threads=usable_cores(),
             folder=Path(tempfile.mkdtemp(dir=scratch)),
         )

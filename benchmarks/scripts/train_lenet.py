@@ -24,10 +24,10 @@ def read_idx(path: Path, header_bytes: int) -> Tensor:
     return torch.frombuffer(bytearray(gzip.decompress(path.read_bytes())), dtype=torch.uint8, offset=header_bytes)
 
 
-def lenet() -> nn.Module:
+def lenet() -> nn.Sequential:
     features = [nn.Conv2d(1, 6, 5, padding=2), nn.ReLU(), nn.MaxPool2d(2), nn.Conv2d(6, 16, 5), nn.ReLU()]
     head = [nn.Linear(400, 120), nn.ReLU(), nn.Linear(120, 84), nn.ReLU(), nn.Linear(84, 10)]
-    return nn.Sequential(*features, nn.MaxPool2d(2), nn.Flatten(), *head).to(memory_format=torch.channels_last)
+    return nn.Sequential(*features, nn.MaxPool2d(2), nn.Flatten(), *head)
 
 
 def main(data: Path, epochs: int, out: Path) -> None:
@@ -39,6 +39,7 @@ def main(data: Path, epochs: int, out: Path) -> None:
     held_out, kept = torch.randperm(len(images)).tensor_split([int(VALIDATION * len(images))])
 
     model, steps = lenet(), epochs * math.ceil(len(kept) / BATCH)
+    model.to(memory_format=torch.channels_last)  # type: ignore[call-overload]
     optimizer = torch.optim.SGD(model.parameters(), 0.05, momentum=0.9, weight_decay=0.0005, fused=True)
 
     def share_of_rate(step: int) -> float:

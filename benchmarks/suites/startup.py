@@ -9,6 +9,7 @@ import subprocess
 import sys
 import tempfile
 import time
+from collections.abc import Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 from typing import NamedTuple
@@ -62,7 +63,7 @@ class Startup:
     def folder(self) -> Path:
         return Path(tempfile.mkdtemp(dir=self.options.scratch))
 
-    def beside_import(self, commands: dict[str, list[object]], cache: Path | None = None) -> float:
+    def beside_import(self, commands: Mapping[str, Sequence[object]], cache: Path | None = None) -> float:
         """For commands that are short and can be repeated. Gives the import's seconds."""
         calls = {IMPORT: ["-c", "import torch"]} | {name: ["-m", "nnspec", *rest] for name, rest in commands.items()}
         rounds = [{name: python(*call, cache=cache).seconds for name, call in calls.items()} for _ in range(ROUNDS)]

@@ -70,7 +70,7 @@ def _finishing_cycles(nest: Nest, vector: str | None, live: int) -> float:
     else:
         across_lanes = 0
     outer = walk((store.value for store in nest.stores), into_reductions=False)
-    stores = sum((1 + adds) * (1.2 * live if scattered(ref, vector) else 1) for ref, _, adds in nest.stores)
+    stores = sum((1 + adds) * (1.6 * live if scattered(ref, vector) else 1) for ref, _, adds in nest.stores)
     return _issue_cycles(outer, vector, live) + stores + across_lanes
 
 
