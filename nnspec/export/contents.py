@@ -22,13 +22,13 @@ class Contents:
 
     @classmethod
     def of(cls, learner: Learner) -> Contents:
-        """Random weights owe nothing to a spec's data, so they go as the bare network."""
-        network = learner.network
-        if learner.has_random_weights and any(parameter.random for parameter in network.parameters.values()):
-            preprocessing = Preprocessing.bare(Wants(learner.objective(learner.settings).wants.inputs, targets=()))
-        else:
-            preprocessing = learner.preprocessing
-        return cls(network, learner.state(), preprocessing)
+        """Weights that start at random or at zero owe nothing to a spec's data, so they go as the bare network."""
+        network, weights = learner.network, learner.state()
+        is_random = any(parameter.random for parameter in network.parameters.values())
+        if learner.has_random_weights and (is_random or not any(map(np.any, weights.values()))):
+            inputs_alone = Wants(learner.objective(learner.settings).wants.inputs, targets=())
+            return cls(network, weights, Preprocessing.bare(inputs_alone))
+        return cls(network, weights, learner.preprocessing)
 
     def metadata(self) -> dict[str, Any]:
         """Plain values by key. Where there are several inputs or outputs, keys start with one's name."""

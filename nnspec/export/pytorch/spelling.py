@@ -9,7 +9,7 @@ import unicodedata
 from typing import Any
 
 INDENT = "    "
-WIDTH = 120
+WIDTH = 100  # of a literal, which may yet be indented and closed
 
 
 def call(function: str, *arguments: Any, **keywords: Any) -> str:
