@@ -19,7 +19,7 @@ def pack(units: list[Unit], layouts: Layouts, machine: Machine) -> list[Unit]:
     for unit in units:
         nests = []
         for nest in unit.nests:
-            for operand, vector in _to_pack(nest, machine):
+            for operand, vector in _to_pack(nest, isinstance(unit, Scan), machine):
                 fixed = operand.buffer not in changing and operand.buffer.role in (Role.SCRATCH, Role.VARIABLE)
                 copying = _packing(nest, operand, vector, layouts, machine)
                 result.append(replace(copying, section=Section.PREPARE) if fixed else copying)
@@ -29,10 +29,11 @@ def pack(units: list[Unit], layouts: Layouts, machine: Machine) -> list[Unit]:
     return result
 
 
-def _to_pack(nest: Nest, machine: Machine) -> list[tuple[Ref, str]]:
+def _to_pack(nest: Nest, in_scan: bool, machine: Machine) -> list[tuple[Ref, str]]:
     if not nest.product:
         return []
-    packable = [ref for ref in nest.operands if TIME not in ref.axes]
+    # A copy is made before the scan starts, so only of what all its steps share.
+    packable = [ref for ref in nest.operands if not (in_scan and (ref.buffer.batched or TIME in ref.axes))]
     vector = choose_tiling(nest, machine, packable).vector
     return [(ref, vector) for ref in packable if vector and scattered(ref, vector)]
 

@@ -8,7 +8,7 @@ from collections.abc import Collection, Iterator
 from typing import NamedTuple
 
 from nnspec.loops.expr import Expr, Ref, walk
-from nnspec.loops.index import TIME
+from nnspec.loops.index import BATCH, TIME
 from nnspec.loops.nest import Nest
 from nnspec.loops.schedule import LINE, Machine
 
@@ -102,7 +102,8 @@ def _plain_tiling(nest: Nest, machine: Machine, vector: str | None) -> Tiling:
 
 def _product_tilings(nest: Nest, machine: Machine, vector: str, packable: Collection[Ref]) -> Iterator[Tiling]:
     to_pack = [ref for ref in nest.operands if scattered(ref, vector)]
-    if any(ref not in packable for ref in to_pack):
+    # A private sum sees only a few samples at a time, too few to lay across the lanes.
+    if any(ref not in packable or (nest.private and vector == BATCH) for ref in to_pack):
         return
     packing = sum(math.prod(n for axis, n in nest.extents.items() if axis in ref.axes) for ref in to_pack)
     lanes = _lanes(nest.extents[vector], machine)

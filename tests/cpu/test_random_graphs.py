@@ -100,3 +100,17 @@ class Recurrent(RandomGraph):
 @pytest.mark.parametrize(("batch", "threads"), [(1, 2), (2, 3), (3, 2)])
 def test_a_scan_divided_among_threads_step_by_step(batch, threads):
     check(Recurrent(batch, batch, widths=(200,)), Machine(8, 16, threads))
+
+
+class OneStep(RandomGraph):
+    """Its product reads what the scan itself has just written, in the wrong order for the best tile."""
+
+    def logits(self):
+        x = self.source(self.rng.normal(size=(20, 1, 4)).astype("f4"))
+        h, c = (state((self.batch, 1, 3)) for _ in range(2))
+        gates = linear(concat([x, h]), self.weight(3, 7))
+        return store(h, tanh(gates + store(c, c + tanh(gates))) * tanh(gates))
+
+
+def test_a_scan_of_one_step():
+    check(OneStep(0, 8), Machine(8, 16, 1))
