@@ -5,7 +5,7 @@ import os
 import shlex
 from enum import StrEnum
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Any, Literal
 
 import typer
 
@@ -35,9 +35,12 @@ def init(
         list[str] | None, typer.Option(metavar="COLUMN", help="A column to predict: its name, or its number from 1.")
     ] = None,
     drop: Annotated[list[str] | None, typer.Option(metavar="COLUMN", help="A column to leave out.")] = None,
+    categorical: Annotated[list[str] | None, typer.Option(metavar="COLUMN", help="A column of categories.")] = None,
     window: Annotated[int | None, typer.Option(min=1, help="Forecast from this many earlier rows.")] = None,
     task: Annotated[Task | None, typer.Option(help="Whether whole-number targets are classes or amounts.")] = None,
     encoding: Annotated[str | None, typer.Option(metavar="NAME", help="Of a file that is not UTF-8.")] = None,
+    decimal: Annotated[Literal[".", ","] | None, typer.Option(help="The decimal mark, if it is in doubt.")] = None,
+    dates: Annotated[Literal["day_first", "month_first"] | None, typer.Option(help="If they are in doubt.")] = None,
     output: Annotated[
         Path | None, typer.Option("--output", "-o", metavar="FILE", help="The spec to write.", show_default="NAME.nn")
     ] = None,
@@ -47,10 +50,12 @@ def init(
         raise typer.BadParameter(
             f"give an example or --data; to run one on your data: nnspec train {example}.nn --data"
         )
+    keys: dict[str, Any] = {"target": _columns(target), "drop": _columns(drop), "categorical": _columns(categorical)}
+    keys |= {"window": window, "encoding": encoding, "decimal": decimal, "dates": dates}
+    keys = {key: value for key, value in keys.items() if value}
     if data:
-        settings = DataSettings(data, target=_columns(target), drop=_columns(drop), window=window, encoding=encoding)
-        spec = _write_starter(settings, task, output)
-    elif target or drop or window or task or encoding:
+        spec = _write_starter(data, keys, task, output)
+    elif keys or task:
         raise typer.BadParameter("these options describe your data, so they need --data")
     else:
         spec = _write_example(example, output)
@@ -73,24 +78,22 @@ def _write_example(name: str | None, output: Path | None) -> Path:
     return output or Path(spec.name)
 
 
-def _write_starter(settings: DataSettings, task: Task | None, output: Path | None) -> Path:
+def _write_starter(data: Path, keys: dict[str, Any], task: Task | None, output: Path | None) -> Path:
     from nnspec.data.starter import starter_spec, survey
 
-    assert settings.path
-    name = settings.path.resolve().name.split(".")[0] or "model"
+    name = data.resolve().name.split(".")[0] or "model"
     spec = output or Path(f"{name}.nn")
     if spec.exists():
         raise NnspecError(f"{spec} already exists", "move it, or name another file with -o")
-    dataset = survey(settings, _TARGET_KINDS.get(task), progress=True)
+    dataset = survey(DataSettings(data, **keys), _TARGET_KINDS.get(task), progress=True)
     for column, how in dataset.columns:
         say(f"  {column:{max(len(other) for other, _ in dataset.columns)}}  {how}")
     for warning in dataset.warnings:
         logging.getLogger(__name__).warning(warning)
 
-    path = settings.path if settings.path.is_absolute() else os.path.relpath(settings.path, spec.parent.resolve())
-    columns = next(iter(dataset.preprocessing.targets.values())).columns if dataset.preprocessing.schema else ()
-    keys = {"path": Path(path).as_posix(), "target": settings.target or columns or None, "drop": settings.drop or None}
-    text = starter_spec(dataset, name, keys | {"window": settings.window, "encoding": settings.encoding})
+    path = data if data.is_absolute() else Path(os.path.relpath(data, spec.parent.resolve()))
+    columns = next(iter(dataset.preprocessing.targets.values())).columns if dataset.preprocessing.schema else None
+    text = starter_spec(dataset, name, {"path": path.as_posix(), "target": columns} | keys)
     spec.parent.mkdir(parents=True, exist_ok=True)
     spec.write_text(text, "utf-8")
     return spec

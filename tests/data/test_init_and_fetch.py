@@ -67,21 +67,22 @@ def test_a_starting_spec_learns_a_table_as_it_stands(nnspec):
 
 
 @pytest.mark.parametrize(
-    ("data", "options", "last_step"),
+    ("data", "options", "expected"),
     [
         ("cars.csv", [], "dense(1)\n"),
         ("cars.csv", ["--target", "1"], "softmax"),
         ("cars.csv", ["--target", "1", "--task", "regress"], "dense(1)\n"),
         ("cars.csv", ["--target", "mpg", "--target", "weight", "--drop", "year"], "dense(2)\n"),
-        ("sea-temperature.csv", ["--window", "12"], "keep=last"),
+        ("sea-temperature.csv", ["--window", "12", "--dates", "day_first", "--decimal", "."], "keep=last"),
+        ("cars.csv", ["--categorical", "year"], 'categorical = "year"'),
         ("mnist-5k.npz", [], "input image: [1, 28, 28]"),
         ("shapes", [], "conv(classes, 1)"),
         ("sonnets.txt", [], "lstm"),
     ],
 )
-def test_a_starting_spec_fits_the_kind_of_data(nnspec, data, options, last_step):
+def test_a_starting_spec_fits_the_kind_of_data(nnspec, data, options, expected):
     spec = nnspec("init", "--data", SPECS / "data" / data, *options)
-    assert last_step in Path(spec).read_text()
+    assert expected in Path(spec).read_text()
     nnspec("check", spec)
 
 
