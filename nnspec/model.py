@@ -19,9 +19,8 @@ from nnspec.graph.network import Network
 from nnspec.graph.spec import Spec
 from nnspec.loading import Source
 from nnspec.training import fitting, generation, inference, predictions, run
-from nnspec.training.checks import checked_inputs
 from nnspec.training.learner import Learner
-from nnspec.training.minibatch import Arrays, input_table
+from nnspec.training.minibatch import Arrays
 from nnspec.training.predictions import Answers
 from nnspec.training.progress import History
 from nnspec.training.run import Run
@@ -43,7 +42,7 @@ class Model:
             raise NnspecError(f"threads must be a whole number of 1 or more, not {threads!r}")
         self.learner = Learner(source, seed, threads and int(threads), progress)
         self._lock = threading.RLock()
-        self._forward: inference.Inference | None = None
+        self._forward: inference.Forward | None = None
         if not self.learner.awaits_data:
             self.learner.network  # noqa: B018  (a spec's mistakes show now, not at the first call)
 
@@ -99,11 +98,9 @@ class Model:
 
     def forward(self, x: Any) -> Any:
         """The bare network in inference mode, on a batch of any size. Several outputs come as a dict."""
-        inputs = checked_inputs(self.learner.network, x)
-        tables = {input_table(name): values for name, values in inputs.items()}
         with self._lock:
-            self._forward = self._forward or inference.outputs(self.learner.engine)
-            return single(self._forward.first(tables, len(next(iter(inputs.values())))))
+            self._forward = self._forward or inference.Forward(self.learner.engine)
+            return single(self._forward(x))
 
     def backward(self, x: Any, y: Any = None) -> tuple[float, Arrays]:
         """The mean loss of the bare network in training mode, and its gradient for each weight. Changes nothing."""

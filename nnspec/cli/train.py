@@ -81,13 +81,10 @@ def _together(team: Team) -> Iterator[None]:
 
 
 def _report(run: Run, timings: Profile | None, json: bool) -> None:
-    progress = run.trainer.progress
-    kept = next(record for record in run.history if record["step"] == progress.best_step) if run.trainer.best else None
-    say(
-        f"saved the weights of epoch {kept['epoch']}, which had the best validation loss"
-        if kept
-        else "saved the last weights"
-    )
+    if run.trainer.best:
+        kept = next(record for record in run.history if record["step"] == run.trainer.progress.best_step)
+        unit = "step" if run.trainer.settings.steps else "epoch"
+        say(f"saved the weights of {unit} {kept[unit]}, which had the best validation loss")
     if json:
         result: dict[str, Any] = {"model": str(run.model), "history": run.history}
         print_json(result | ({"profile": asdict(timings)} if timings else {}))

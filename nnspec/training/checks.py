@@ -16,8 +16,6 @@ from nnspec.training.minibatch import Arrays
 def checked_inputs(network: Network, x: Any) -> Arrays:
     """`x` is a batch; for several inputs, a dict of batches by name, or a tuple of them in the order written."""
     wanted = network.inputs
-    if len(wanted) == 1 and type(x) is np.ndarray:
-        return {wanted[0].name: _checked_input(wanted[0], x)}
     given = by_name([one.name for one in wanted], x)
     inputs = {one.name: _checked_input(one, given[one.name]) for one in wanted}
     if len({len(values) for values in inputs.values()}) > 1:
@@ -38,7 +36,7 @@ def by_name(names: list[str], given: Any) -> Mapping[str, Any]:
 
 
 def _checked_input(wanted: Input, given: Any) -> np.ndarray:
-    values = _numbers(given, f"input {wanted.name!r}") if type(given) is not np.ndarray else given
+    values = _numbers(given, f"input {wanted.name!r}")
     if values.shape[1:] != wanted.shape:
         if not values.ndim or _without_ones(values.shape[1:]) != _without_ones(wanted.shape):
             shape = ", ".join(map(str, wanted.shape))
@@ -46,8 +44,6 @@ def _checked_input(wanted: Input, given: Any) -> np.ndarray:
             message = f"input {wanted.name!r} takes a batch of shape [n, {shape}], but is given {list(values.shape)}"
             raise NnspecError(message, help)
         values = values.reshape(len(values), *wanted.shape)
-    if values.dtype != np.float32:
-        values = _numbers(values, f"input {wanted.name!r}")
     if wanted.ids and values.size and not _are_ids(values, wanted.ids):
         place = np.argwhere(~((values >= 0) & (values < wanted.ids) & (values == np.floor(values))))[0]
         found = f"sample {place[0]} holds {values[tuple(place)]:g}"

@@ -72,6 +72,6 @@ def _sliding_window(engine: Engine, prompt: np.ndarray, noises: Iterator[np.ndar
         for shifts in noise:
             recent = recent[-window.size :]
             window[0, : len(recent)] = recent
-            logits = run.first({input_table(text_input.name): window}, 1)["logits"][0]
+            logits = run.whole({input_table(text_input.name): window}, 1)["logits"][0]
             recent.append(np.argmax((logits[len(recent) - 1] if logits.ndim > 1 else logits) + shifts))
             yield np.array(recent[-1:])

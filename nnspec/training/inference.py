@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Hashable, Iterator
+from functools import lru_cache
 from typing import Any
 
 import numpy as np
@@ -11,12 +12,15 @@ from nnspec.errors import NnspecError
 from nnspec.graph.network import Trace
 from nnspec.ir.stage import Stage
 from nnspec.ir.tensor import Tensor
+from nnspec.training.checks import checked_inputs
 from nnspec.training.engine import Engine, chunk_size
-from nnspec.training.minibatch import Arrays, Minibatch, lanes
+from nnspec.training.minibatch import Arrays, Minibatch, input_table, lanes
 
 LARGEST_CHUNK = 64
 FEW = 8
-CHUNKS_PER_CALL_MACS = 4e9  # about a tenth of a second, so that Ctrl-C is seen to
+MACS_PER_CALL = 4 * 10**9  # about a tenth of a second, so that Ctrl-C is seen to
+LEAST_MACS = 10**5  # counted for any sample, which bounds the rows of a call
+FLOAT32 = np.dtype(np.float32)
 Select = Callable[[Trace, Minibatch], dict[str, Tensor]]
 
 
@@ -26,9 +30,9 @@ class Inference:
     def __init__(self, engine: Engine, pixels: tuple[str, ...], select: Select) -> None:
         self._engine, self._pixels, self._select = engine, pixels, select
         self._chunk = chunk_size(engine.network, LARGEST_CHUNK)
-        self._chunks_per_call = max(1, int(CHUNKS_PER_CALL_MACS / (self._chunk * (engine.network.macs + 1000))))
+        self._most = self._chunk * max(1, MACS_PER_CALL // (self._chunk * (engine.network.macs + LEAST_MACS)))
         self._programs: dict[int, tuple[Any, int]] = {}
-        self._first_rows: dict[int, np.ndarray] = {}
+        self._in_order = lru_cache(16)(lambda count: self._call_for(np.arange(count), count))
 
     def program(self, count: int) -> tuple[Any, int]:
         """The program that suits this many samples, and its capacity."""
@@ -40,34 +44,58 @@ class Inference:
             self._programs[samples] = self._engine.backend.compile(stage), capacity
         return self._programs[samples]
 
-    def first(self, tables: Arrays, count: int) -> Arrays:
-        """The results for the tables' first `count` rows, with the least Python that will do for a small batch."""
-        program, capacity = self.program(count)
-        if not count:
-            some = self.first(
-                {name: np.zeros((1, *values.shape[1:]), values.dtype) for name, values in tables.items()}, 1
-            )
-            return {name: values[:0] for name, values in some.items()}
-        if count > capacity:
-            return self(tables, np.arange(count))
-        if count not in self._first_rows or self._first_rows[count].shape[1] != capacity:
-            self._first_rows[count] = lanes(np.arange(count)[None], capacity)
-        tables["rows"] = self._first_rows[count]
-        return {name: values[0, :count] for name, values in program(tables).items()}
-
-    def __call__(self, tables: Arrays, rows: np.ndarray) -> Arrays:
-        return joined(list(self.pieces(tables, rows, len(rows))))
+    def whole(self, tables: Arrays, count: int) -> Arrays:
+        """The results for all `count` rows of the tables. A small batch takes the least Python that will do."""
+        if not 0 < count <= self._most:
+            return self._none(tables) if not count else joined(list(self._slices(tables, count)))
+        program, tables["rows"] = self._in_order(count)
+        results = program(tables, len(tables["rows"]))
+        for name, values in results.items():
+            results[name] = _samples(values, count)
+        return results
 
     def pieces(self, tables: Arrays, rows: np.ndarray, among: int) -> Iterator[Arrays]:
         """The results for these rows, some at a time. They are part of `among` samples, which picks the program."""
+        for start in range(0, len(rows), self._most):
+            some = rows[start : start + self._most]
+            program, filled = self._call_for(some, among)
+            results = program(tables | {"rows": filled}, len(filled))
+            yield {name: _samples(values, len(some)) for name, values in results.items()}
+
+    def _call_for(self, rows: np.ndarray, among: int) -> tuple[Any, np.ndarray]:
         program, capacity = self.program(among)
-        most = capacity * self._chunks_per_call
-        for start in range(0, len(rows), most):
-            some = rows[start : start + most]
-            steps = -(-len(some) // capacity)
-            filled = lanes(some[None], steps * capacity).reshape(steps, capacity)
-            results = program(tables | {"rows": filled}, steps)
-            yield {name: values.reshape(-1, *values.shape[2:])[: len(some)] for name, values in results.items()}
+        steps = -(-len(rows) // capacity)
+        return program, lanes(rows[None], steps * capacity).reshape(steps, capacity)
+
+    def _slices(self, tables: Arrays, count: int) -> Iterator[Arrays]:
+        """Row numbers stay small, since compiled code holds them as float32."""
+        for start in range(0, count, self._most):
+            some = {name: values[start : start + self._most] for name, values in tables.items()}
+            yield from self.pieces(some, np.arange(min(self._most, count - start)), count)
+
+    def _none(self, tables: Arrays) -> Arrays:
+        blank = {name: np.zeros((1, *values.shape[1:]), values.dtype) for name, values in tables.items()}
+        return {name: values[:0] for name, values in self.whole(blank, 1).items()}
+
+
+class Forward:
+    """The bare network. An array that is just as compiled code wants it goes straight in."""
+
+    def __init__(self, engine: Engine) -> None:
+        self._network, self._run = engine.network, outputs(engine)
+        first, *others = engine.network.inputs
+        self._table, self._plain_shape = input_table(first.name), None if others or first.ids else first.shape
+
+    def __call__(self, x: Any) -> Arrays:
+        if type(x) is np.ndarray and x.dtype is FLOAT32 and x.shape[1:] == self._plain_shape and x.flags.carray:
+            return self._run.whole({self._table: x}, len(x))
+        tables = {input_table(name): values for name, values in checked_inputs(self._network, x).items()}
+        return self._run.whole(tables, len(tables[self._table]))
+
+
+def _samples(values: np.ndarray, count: int) -> np.ndarray:
+    """The first samples of [steps, capacity, ...]."""
+    return values[0, :count] if len(values) == 1 else values.reshape(-1, *values.shape[2:])[:count]
 
 
 def joined(pieces: list[Arrays]) -> Arrays:

@@ -259,6 +259,11 @@ def test_room_is_needed_for_the_copy_that_weights_enter_compiled_code_by(monkeyp
             call()
 
 
+def test_forward_takes_more_samples_than_one_call_holds():
+    model = compiled()
+    np.testing.assert_allclose(model.forward(np.tile(X, (2000, 1))), np.tile(model.forward(X), (2000, 1)), atol=1e-6)
+
+
 SHARED = {}
 
 
