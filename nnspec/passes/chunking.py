@@ -87,7 +87,8 @@ def _by_sample(nest: Nest) -> bool:
     """Whether moving its pointers is all it takes to run it on other samples."""
     unmovable = [ref.address for ref in nest.refs if not ref.buffer.batched]
     unmovable += [expr.data for expr in nest.exprs if expr.op == "position"]
-    return BATCH in nest.axes and not any(BATCH in index.axes for index in unmovable)
+    writes_samples = all(buffer.batched for buffer in nest.writes)
+    return BATCH in nest.axes and writes_samples and not any(BATCH in index.axes for index in unmovable)
 
 
 def _weights(nest: Nest) -> int:

@@ -1,0 +1,99 @@
+"""Plays plans through cell by cell, so that a race shows on every run and not only on an unlucky one."""
+
+import numpy as np
+import pytest
+from random_graphs import RandomGraph
+
+from nnspec.loops.expr import Expr
+from nnspec.loops.index import Digit
+from nnspec.loops.nest import Section
+from nnspec.loops.schedule import Machine
+from nnspec.passes.pipeline import plan
+from nnspec.passes.plan import Barrier, Call, OverSamples, OverTime, Workers
+
+NOBODY, SEVERAL = -1, -2
+SYMBOLS = 5
+
+
+def cells(ref, ranges):
+    """Every address that a reference meets. A loaded id may be any row."""
+    by_axis = {}
+    for atom, coefficient in ref.address.terms:
+        if isinstance(atom, Expr):
+            by_axis[atom] = np.arange(SYMBOLS) * coefficient
+        else:
+            axis = atom.axis if isinstance(atom, Digit) else atom
+            steps = atom.at(ranges[axis]) if isinstance(atom, Digit) else ranges[axis]
+            by_axis[axis] = by_axis.get(axis, 0) + steps * coefficient
+    found = np.array([ref.address.offset])
+    for steps in by_axis.values():
+        found = (found[:, None] + steps).ravel()
+    return found
+
+
+def only(owners, thread):
+    return (owners == NOBODY) | (owners == thread)
+
+
+class Player:
+    def __init__(self, planned):
+        self.plan = planned
+        self.writer, self.reader = np.full((2, planned.arena), NOBODY, np.int8)
+
+    def play(self, steps, threads, sample=0, time=0):
+        for step in steps:
+            match step:
+                case Barrier():
+                    self.writer[:] = self.reader[:] = NOBODY
+                case OverSamples(batch, size, body):
+                    for thread in threads:
+                        first, last = (batch // size * k // len(threads) for k in (thread, thread + 1))
+                        for chunk in range(first, last):
+                            self.play(body, [thread], chunk * size)
+                case OverTime(length, _, body):
+                    for tick in range(length):
+                        self.play(body, threads, sample, tick)
+                case Call():
+                    for thread in threads[:1] if step.workers is Workers.ONE else threads:
+                        self.call(step, thread, sample, time)
+
+    def call(self, call, thread, sample, time):
+        nest, split = call.nest, call.schedule.split
+        ranges = {axis: np.arange(extent) for axis, extent in nest.extents.items()}
+        if split:
+            step = call.schedule.tile.get(split, 1)
+            first, last = (-(-nest.axes[split] // step) * k // self.plan.threads * step for k in (thread, thread + 1))
+            ranges[split] = ranges[split][first:last]
+            if first == last:
+                return
+        for number, ref in enumerate(nest.refs):
+            if ref.buffer.external:
+                continue
+            place, own = self.plan.places[ref.buffer], thread if call.workers is Workers.EACH else 0
+            start = place.offset + sample * place.per_sample + time * place.per_time + own * place.per_thread
+            at = start + cells(ref, ranges)
+            assert only(self.writer[at], thread).all(), f"{ref.buffer.name} was written by another"
+            if number < len(nest.stores):
+                assert only(self.reader[at], thread).all(), f"{ref.buffer.name} is being read by another"
+                self.writer[at] = thread
+            else:
+                self.reader[at] = np.where(only(self.reader[at], thread), thread, SEVERAL)
+
+
+def play(seed, keeping_barriers=True):
+    graph = RandomGraph(seed, [4, 6, 16, 3, 1][seed % 5], widths=(1, 2, 3, 6, 17, 33))
+    machine = Machine(8, 16, 2 + seed % 2, *[(256, 8192), (8192, 131072), (512, 2048)][seed % 3])
+    player = Player(plan(graph.training(), machine, every_thread=True))
+    for section in (*Section, Section.FORWARD):
+        steps = [step for step in player.plan.sections[section] if keeping_barriers or not isinstance(step, Barrier)]
+        player.play(steps, range(machine.threads))
+
+
+@pytest.mark.parametrize("seed", range(60))
+def test_no_thread_meets_anothers_writes_between_barriers(seed):
+    play(seed)
+
+
+def test_the_player_sees_a_missing_barrier():
+    with pytest.raises(AssertionError, match="by another"):
+        play(0, keeping_barriers=False)
