@@ -85,7 +85,7 @@ class Network:
 
         return nx.ancestors(self.graph, name)
 
-    @property
+    @functools.cached_property
     def inputs(self) -> tuple[Input, ...]:
         return tuple(Input(step.name, step.shape, step.ids) for step in self.steps.values() if step.kind == "input")
 
