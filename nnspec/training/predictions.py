@@ -89,8 +89,8 @@ def _recorded_dataset(learner: Learner) -> Dataset:
     settings, seed, fingerprint = run_folder.recorded_data(learner.folder)
     wants = learner.objective(learner.settings).wants
     dataset = DataSource(settings, learner.shows_progress).prepare(wants, seed, learner.fitted)
-    now = dataset.fingerprint | {"augment": fingerprint["augment"]}
-    if changes := differences(fingerprint, now):
+    ignored = {"augment": ""}  # it is not recorded, since it plays no part in evaluation
+    if changes := differences(fingerprint | ignored, dataset.fingerprint | ignored):
         message = f"{settings.path} has changed since the run, so its rows cannot be split as they were: {changes[0]}"
         raise NnspecError(message, "name the data to use")
     return dataset

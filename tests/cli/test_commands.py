@@ -110,6 +110,7 @@ def test_hello():
     body = "input text: [4] of classes\nonehot -> recurrent(8) -> dense(classes) -> softmax"
     command("train", saved(spec(body, "optimizer = adam(0.05)", "epochs = 60", data='text = "hello"')))
     assert command("generate", "runs/net", "--prompt", "h", "--length", 4, "--temperature", 0).out == "hello\n"
+    assert command("eval", "runs/net", "--json").json["accuracy"] == 1
     unknown = command("generate", "runs/net", "--prompt", "hz")
     assert (unknown.status, unknown.out) == (1, "") and "'z'" in unknown.err
 
