@@ -16,8 +16,7 @@ from nnspec.training.checks import checked_inputs
 from nnspec.training.engine import Engine, chunk_size
 from nnspec.training.minibatch import Arrays, Minibatch, input_table, lanes
 
-LARGEST_CHUNK = 64
-FEW = 8
+FEW, SOME, MANY = 8, 64, 256  # besides 1, the batches that programs are compiled for
 MACS_PER_CALL = 4 * 10**9  # about a tenth of a second, so that Ctrl-C is seen to
 LEAST_MACS = 10**5  # counted for any sample, which bounds the rows of a call
 FLOAT32 = np.dtype(np.float32)
@@ -29,14 +28,15 @@ class Inference:
 
     def __init__(self, engine: Engine, pixels: tuple[str, ...], select: Select) -> None:
         self._engine, self._pixels, self._select = engine, pixels, select
-        self._chunk = chunk_size(engine.network, LARGEST_CHUNK)
-        self._most = self._chunk * max(1, MACS_PER_CALL // (self._chunk * (engine.network.macs + LEAST_MACS)))
+        self._some, self._many = chunk_size(engine.network, SOME), chunk_size(engine.network, MANY)
+        self._most = self._many * max(1, MACS_PER_CALL // (self._many * (engine.network.macs + LEAST_MACS)))
         self._programs: dict[int, tuple[Any, int]] = {}
         self._in_order = lru_cache(16)(lambda count: self._call_for(np.arange(count), count))
 
     def program(self, count: int) -> tuple[Any, int]:
         """The program that suits this many samples, and its capacity."""
-        samples = 1 if count <= 1 else FEW if count <= 2 * FEW else self._chunk
+        few_to_spare = -count % self._many <= count // 8
+        samples = 1 if count <= 1 else FEW if count <= 2 * FEW else self._many if few_to_spare else self._some
         if samples not in self._programs:
             capacity = self._engine.backend.capacity(samples)
             batch = Minibatch(self._engine.network, capacity, self._pixels)
