@@ -71,13 +71,15 @@ def _loop_for(unit: Unit, machine: Machine) -> ChunkLoop | None:
     sizes = _sizes(batch, machine)
     wanted = max(_samples_wanted(nest, machine) for nest in unit.nests)
     uneven = _unevenness(batch, 1, machine) > UNEVENNESS
-    large = max(map(_weights, unit.nests)) > machine.level2 // 4
+    weights = max(map(_weights, unit.nests))
     if isinstance(unit, Scan):
         # Dividing each of its steps costs barriers, and pays only when a thread has too few samples to fill a tile.
-        if uneven or (large and sizes[-1] < ROWS_OF_A_TILE):
+        if uneven or (weights > machine.level2 // 4 and sizes[-1] < ROWS_OF_A_TILE):
             return None
-    elif not (unit.private and batch > 1) and (uneven or (large and wanted > sizes[-1]) or not _by_sample(unit)):
-        return None
+    elif not (unit.private and batch > 1):
+        starved = wanted > sizes[-1] and weights > machine.level1 // 2  # better that each thread keep some weights
+        if uneven or starved or not _by_sample(unit):
+            return None
     size = next((size for size in sizes if size >= wanted), sizes[-1])
     touched = sum(buffer.size for buffer in {*unit.reads, *unit.writes} if buffer.batched)
     return ChunkLoop(batch, size, touched // batch // (unit.length if isinstance(unit, Scan) else 1), [unit])

@@ -7,7 +7,7 @@ from dataclasses import replace
 from nnspec.ir.autodiff import differentiate
 from nnspec.ir.stage import Stage
 from nnspec.loops.index import BATCH, TIME
-from nnspec.loops.nest import Section, Unit, all_nests, each_nest
+from nnspec.loops.nest import Role, Section, Unit, all_nests, each_nest
 from nnspec.loops.schedule import Machine
 from nnspec.passes.chunking import chunk
 from nnspec.passes.coalescing import coalesce
@@ -24,6 +24,7 @@ from nnspec.passes.tiling import rough_cycles
 
 # The work that repays a thread, in cycles a step. Training wakes its threads once for many steps; inference for one.
 CYCLES_PER_TRAINING_THREAD, CYCLES_PER_INFERENCE_THREAD = 50_000, 400_000
+MOST_CYCLES_PASSING_WEIGHTS = 100_000  # small weights go from core to core each step; large ones are divided
 
 
 def plan(stage: Stage, machine: Machine, every_thread: bool = False) -> Plan:
@@ -50,5 +51,10 @@ def plan(stage: Stage, machine: Machine, every_thread: bool = False) -> Plan:
 def _useful_threads(units: list[Unit], machine: Machine) -> int:
     nests = [nest for nest in all_nests(units) if nest.section is not Section.PREPARE]
     trains = any(nest.section is Section.BACKWARD for nest in nests)
-    each = CYCLES_PER_TRAINING_THREAD if trains else CYCLES_PER_INFERENCE_THREAD
+    updated = sum(buffer.size for nest in nests for buffer in nest.writes if buffer.role is Role.VARIABLE)
+    each = (
+        CYCLES_PER_TRAINING_THREAD + min(updated, MOST_CYCLES_PASSING_WEIGHTS)
+        if trains
+        else CYCLES_PER_INFERENCE_THREAD
+    )
     return max(1, min(machine.threads, int(sum(rough_cycles(nest, machine) for nest in nests) / each)))
