@@ -18,6 +18,7 @@ from nnspec.loops.schedule import LINE, Machine
 # Cells that lie a multiple of this many floats apart crowd into a few sets of the cache. Products walk down rows,
 # so those are spaced out sooner.
 ALIASING, ROW_ALIASING = 256, 128
+LONG_ROW = 96  # floats; a longer row starts on a cache line, at a small cost in memory
 
 
 class Layout(NamedTuple):
@@ -83,7 +84,9 @@ def arrange(
     for axis in reversed(order):
         length = panel if panel and axis == order[-1] else shape[axis] + sum(halo[axis])
         if length > 1:
-            crowded = size % (ROW_ALIASING if size == shape[order[-1]] else ALIASING) == 0
+            is_row = size == shape[order[-1]]
+            size += -size % LINE if padded and is_row and size > LONG_ROW else 0
+            crowded = size % (ROW_ALIASING if is_row else ALIASING) == 0
             strides[axis] = size = size + LINE if padded and crowded else size
             size *= length
     start = sum(before * stride for (before, _), stride in zip(halo, strides))
