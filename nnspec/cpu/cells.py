@@ -9,11 +9,11 @@ from typing import NamedTuple
 from llvmlite import ir
 
 from nnspec.cpu.llvm_basics import BIT, FLOAT, INT, INT32, VOID, call
-from nnspec.cpu.vectors import Bits, Floats, filled, shuffled, splat, uniform
-from nnspec.loops.expr import REDUCTIONS, Expr, Ref
+from nnspec.cpu.vectors import Bits, Floats, filled, shuffled, splat, transposed, uniform
+from nnspec.loops.expr import REDUCTIONS, Expr, Ref, load
 from nnspec.loops.index import Digit, Index
 from nnspec.loops.nest import Nest
-from nnspec.loops.schedule import LINE, Schedule
+from nnspec.loops.schedule import LINE, QUAD, Schedule
 
 _EXACT = ["nuw", "nsw"]
 
@@ -35,6 +35,7 @@ class Cells:
         self.type = ir.VectorType(FLOAT, self.lanes)
         self._counters: dict[str, ir.Value] = {}
         self._known: dict[Hashable, ir.Value] = {}
+        self.tile: dict[str, int] = {}  # the extents of the tile that is being written
 
     @contextmanager
     def scope(self, **counters: ir.Value) -> Iterator[None]:
@@ -121,6 +122,8 @@ class Cells:
             name = f"llvm.masked.load.v{self.lanes}{kind.element.intrinsic_name}.p0"
             args = [self._as_vector(pointer, self.lanes), INT32(1), self.live_lanes(point), kind(None)]
             value = call(builder, name, kind, args)
+        elif across := self._across(ref, point):
+            value = self._transposed(ref, point, across)
         else:
             value = kind(None)
             for lane in range(point.live):
@@ -129,6 +132,23 @@ class Cells:
             # Otherwise LLVM turns `x = where(c, new, x)` into a masked store, which AMD's cores do slowly.
             value = call(builder, f"llvm.arithmetic.fence.v{self.lanes}f32", kind, [value])
         return Floats(builder, value if kind == self.type else builder.uitofp(value, self.type))
+
+    def _across(self, ref: Ref, point: Point) -> str | None:
+        """An axis along which each lane's cell is one of a quad of neighbours that the tile wants too."""
+        for axis, extent in self.tile.items():
+            if ref.address.stride(axis) == 1 and point.offsets[axis] < extent - extent % QUAD:
+                return axis
+        return None
+
+    def _transposed(self, ref: Ref, point: Point, across: str) -> ir.Value:
+        place = point.offsets[across] % QUAD
+        corner = point.moved(Point({across: point.offsets[across] - place}, point.live))
+        key = (across, self._key(load(*ref), corner))
+        if (key, place) not in self._known:
+            pointers = (self._pointer(ref, corner, min(lane, point.live - 1)) for lane in range(self.lanes))
+            quads = [self.builder.load(self._as_vector(pointer, QUAD), align=1) for pointer in pointers]
+            self._known.update(((key, k), vector) for k, vector in enumerate(transposed(self.builder, quads)))
+        return self._known[key, place]
 
     def prefetch(self, ref: Ref, points: Iterable[Point]) -> None:
         """Asks for each cache line of these cells to be brought into the first cache."""

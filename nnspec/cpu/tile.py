@@ -89,6 +89,7 @@ class _Kernel:
     def _whole_or_ragged(self, axes: list[str], sizes: dict[str, int], ranges: Ranges) -> None:
         """Where an axis is no multiple of the tile, its last tile gets code of its own."""
         if not axes:
+            self.cells.tile = sizes
             with self.cells.scope(**{axis: ranges[axis][0] for axis in sizes}):
                 return self._tile(self._points(sizes), ranges)
         axis, *others = axes

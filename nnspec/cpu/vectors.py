@@ -12,6 +12,7 @@ from llvmlite import ir
 from nnspec.cpu.llvm_basics import FLOAT, INT32, call
 from nnspec.ir.scalar import Arithmetic, equal, exp, log, where
 from nnspec.ir.sources import random_bits
+from nnspec.loops.schedule import QUAD
 
 _FUSABLE = ["contract"]
 
@@ -20,8 +21,29 @@ def filled(kind: ir.VectorType, value: float) -> ir.Constant:
     return ir.Constant(kind, [value] * kind.count)
 
 
-def shuffled(builder: ir.IRBuilder, vector: ir.Value, lanes: Sequence[int]) -> ir.Value:
-    return builder.shuffle_vector(vector, vector, ir.Constant(ir.VectorType(INT32, len(lanes)), list(lanes)))
+def shuffled(builder: ir.IRBuilder, vector: ir.Value, lanes: Sequence[int], second: ir.Value | None = None) -> ir.Value:
+    """The lanes of `second` are numbered on from the first's."""
+    return builder.shuffle_vector(vector, second or vector, ir.Constant(ir.VectorType(INT32, len(lanes)), list(lanes)))
+
+
+def transposed(builder: ir.IRBuilder, quads: Sequence[ir.Value]) -> list[ir.Value]:
+    """From four values for each lane to four vectors."""
+    lanes = len(quads)
+
+    def joined(parts: Sequence[ir.Value]) -> ir.Value:
+        half = len(parts) // 2
+        return (
+            shuffled(builder, joined(parts[:half]), range(QUAD * len(parts)), joined(parts[half:]))
+            if half
+            else parts[0]
+        )
+
+    def woven(two: Sequence[ir.Value], pattern: Sequence[int]) -> ir.Value:
+        return shuffled(builder, two[0], [start + lane for start in range(0, lanes, QUAD) for lane in pattern], two[1])
+
+    rows = [joined(quads[k::QUAD]) for k in range(QUAD)]
+    pairs = [[woven(two, (k, lanes + k, k + 1, lanes + k + 1)) for two in (rows[:2], rows[2:])] for k in (0, 2)]
+    return [woven(two, (k, k + 1, lanes + k, lanes + k + 1)) for two in pairs for k in (0, 2)]
 
 
 def splat(builder: ir.IRBuilder, scalar: ir.Value, lanes: int) -> ir.Value:

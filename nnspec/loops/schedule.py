@@ -6,6 +6,15 @@ from dataclasses import dataclass, field
 
 FLOAT_BYTES = 4
 LINE = 16  # floats in a cache line
+QUAD = 4  # floats that a vector's shuffles move among cheaply
+PREFETCH_REACH = 32 * 1024  # floats
+
+
+def thread_stride(size: int) -> int:
+    """How far apart threads' own memories lie. A core's prefetcher runs on past the end of one, by a few of its loop's
+    strides, and must not take lines away from the core that is writing the next."""
+    used = size + min(size, PREFETCH_REACH)
+    return used + -used % LINE + LINE
 
 
 @dataclass(frozen=True)
@@ -21,6 +30,13 @@ class Machine:
     def panel(self) -> int:
         """The width of the register tile that suits a large product."""
         return self.lanes * self.registers // 8
+
+    def lanes_for(self, length: int) -> int:
+        """A short axis gets a narrower vector."""
+        return min(self.lanes, max(4, 1 << (length - 1).bit_length()))
+
+    def whole_vectors(self, length: int) -> int:
+        return length + -length % self.lanes_for(length)
 
 
 @dataclass(frozen=True)

@@ -1,6 +1,6 @@
 """Joins nests that walk the same cells, so that values pass between them in registers.
 
-This one rule puts a bias and an activation into a product's last step, the optimizer into the weight gradient,
+This one rule puts a bias and a relu into a product's last step, the optimizer into the weight gradient,
 and a cell's gates into one loop.
 """
 
@@ -25,6 +25,7 @@ from nnspec.loops.nest import (
 )
 
 LARGEST = 200  # operations in a joined nest
+_CROWDING = ("exp", "log", "log1p", "tanh", "sigmoid", "erf")  # their constants need the registers that a tile fills
 
 
 def fuse(units: list[Unit]) -> list[Unit]:
@@ -115,6 +116,8 @@ def _compatible(host: Nest, nest: Nest) -> bool:
     if (host.section, host.private, len(host.axes)) != (nest.section, nest.private, len(nest.axes)):
         return False
     if host.overlapping or nest.overlapping or len(host.exprs) + len(nest.exprs) > LARGEST:
+        return False
+    if host.product and any(expr.op in _CROWDING for expr in nest.exprs):
         return False
     if host.reduced and nest.reduced:
         return host.reduced == nest.reduced and not host.product and not nest.product

@@ -13,11 +13,12 @@ from nnspec.ir.tensor import Shape
 from nnspec.loops.expr import Ref, Rewriter
 from nnspec.loops.index import ZERO, Index
 from nnspec.loops.nest import Buffer, Nest, Unit, all_nests, each_nest
-from nnspec.loops.schedule import LINE, Machine
+from nnspec.loops.schedule import LINE, Machine, thread_stride
 
 # Cells that lie a multiple of this many floats apart crowd into a few sets of the cache. Products walk down rows,
 # so those are spaced out sooner.
 ALIASING, ROW_ALIASING = 256, 128
+MOST_PADDING = 4 / 3  # a row is padded to whole vectors if it grows by no more than this
 LONG_ROW = 96  # floats; a longer row starts on a cache line, at a small cost in memory
 
 
@@ -29,6 +30,7 @@ class Layout(NamedTuple):
     blocked: int | None = None  # this axis is cut into panels, which lie one after another
     panel: int = 0
     panel_stride: int = 0
+    padded_row: int = 0  # the innermost axis's length, if each of its rows is padded to whole vectors
 
     def address(self, indices: Sequence[Index]) -> Index:
         address = ZERO + self.start
@@ -63,42 +65,53 @@ def lay_out(units: list[Unit], machine: Machine) -> tuple[list[Unit], Layouts]:
     layouts: Layouts = {}
     for buffer, used in uses.items():
         if buffer.external:
-            layouts[buffer] = arrange(buffer.shape, range(len(buffer.shape)), padded=False)
+            layouts[buffer] = _plain(buffer.shape)
         elif buffer.batched or buffer.fill is not None:
-            layouts[buffer] = arrange(buffer.shape, range(len(buffer.shape)), halo=_halo(buffer, used))
+            layouts[buffer] = arrange(buffer.shape, range(len(buffer.shape)), machine, halo=_halo(buffer, used))
         else:
             layouts[buffer] = _for_weights(buffer, used, layouts, machine)
         if used[0][0].private and buffer in used[0][0].writes:
-            layouts[buffer] = _one_line_apart(layouts[buffer])
+            layouts[buffer] = _threads_apart(layouts[buffer])
 
     addressing = Rewriter(ref=lambda ref: Ref(ref.buffer, (layouts[ref.buffer].address(ref.indices),)))
     return each_nest(units, lambda nest: nest.rewritten(addressing)), layouts
 
 
+def _plain(shape: Shape) -> Layout:
+    strides = (math.prod(shape[axis + 1 :]) if length > 1 else 0 for axis, length in enumerate(shape))
+    return Layout(shape, tuple(strides), math.prod(shape))
+
+
 def arrange(
-    shape: Shape, order: Sequence[int], halo: Sequence[tuple[int, int]] = (), panel: int = 0, padded: bool = True
+    shape: Shape, order: Sequence[int], machine: Machine, halo: Sequence[tuple[int, int]] = (), panels: bool = False
 ) -> Layout:
-    """`order` lists the axes from the outermost; with a `panel`, the innermost is cut into blocks of that width."""
+    """`order` lists the axes from the outermost; with `panels`, the innermost is cut into blocks."""
     halo = halo or [(0, 0)] * len(shape)
+    lengths = [length + sum(margins) for length, margins in zip(shape, halo)]
+    row = shape[order[-1]] if order and not any(halo[order[-1]]) else 0
+    whole = machine.whole_vectors(row)
+    padded = row < whole and (panels or (row > 4 and whole <= MOST_PADDING * row))
+    if panels or padded:
+        lengths[order[-1]] = machine.panel if panels else whole
     strides, size = [0] * len(shape), 1
-    for axis in reversed(order):
-        length = panel if panel and axis == order[-1] else shape[axis] + sum(halo[axis])
-        if length > 1:
-            is_row = size == shape[order[-1]]
-            size += -size % LINE if padded and is_row and size > LONG_ROW else 0
-            crowded = size % (ROW_ALIASING if is_row else ALIASING) == 0
-            strides[axis] = size = size + LINE if padded and crowded else size
-            size *= length
+    for axis in (axis for axis in reversed(order) if lengths[axis] > 1):
+        is_row = size == lengths[order[-1]]
+        size += -size % LINE if is_row and size > LONG_ROW else 0
+        size += LINE if size % (ROW_ALIASING if is_row else ALIASING) == 0 else 0
+        strides[axis] = size
+        size *= lengths[axis]
     start = sum(before * stride for (before, _), stride in zip(halo, strides))
-    if not panel:
-        return Layout(shape, tuple(strides), size, start)
+    layout = Layout(shape, tuple(strides), size, start, padded_row=row if padded else 0)
+    if not panels:
+        return layout
     size += LINE if size % ALIASING == 0 else 0
-    return Layout(shape, tuple(strides), size * -(-shape[order[-1]] // panel), start, order[-1], panel, size)
+    count = -(-row // machine.panel)
+    return layout._replace(size=size * count, blocked=order[-1], panel=machine.panel, panel_stride=size)
 
 
-def _one_line_apart(layout: Layout) -> Layout:
-    """Threads' copies, along axis 0, must not share a cache line."""
-    stride = -(-layout.size // layout.shape[0] // LINE) * LINE + LINE
+def _threads_apart(layout: Layout) -> Layout:
+    """Threads' copies lie along axis 0."""
+    stride = thread_stride(layout.size // layout.shape[0])
     return layout._replace(strides=(stride, *layout.strides[1:]), size=stride * layout.shape[0])
 
 
@@ -133,7 +146,7 @@ def _for_weights(buffer: Buffer, used: list[tuple[Nest, Ref]], layouts: Layouts,
     multiplied = any(n.product and r in n.operands and r.indices[order[-1]].axis in n.axes for n, r in used if order)
     wants_panels = (like and like.panel) or (multiplied and buffer.size > machine.level1)
     blockable = order and all(r.indices[order[-1]].axis for _, r in used) and buffer.shape[order[-1]] > machine.panel
-    return arrange(buffer.shape, order, panel=machine.panel if wants_panels and blockable and not nest.private else 0)
+    return arrange(buffer.shape, order, machine, panels=bool(wants_panels and blockable and not nest.private))
 
 
 def _is_neighbour(other: Ref, ref: Ref, layouts: Layouts) -> bool:

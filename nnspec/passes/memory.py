@@ -9,7 +9,7 @@ from dataclasses import dataclass
 
 from nnspec.loops.index import BATCH, THREAD, TIME
 from nnspec.loops.nest import Buffer, Role, Section
-from nnspec.loops.schedule import LINE
+from nnspec.loops.schedule import LINE, thread_stride
 from nnspec.passes.layout import Layouts
 from nnspec.passes.plan import Barrier, OverSamples, OverTime, Place, Plan, Step, calls
 from nnspec.passes.sequencing import Moves
@@ -61,6 +61,7 @@ def plan_memory(sections: dict[Section, list[Step]], layouts: Layouts, moves: Mo
             shared[buffer] = _Lifetime(layout.size, epochs[buffer][0], epochs[buffer][-1], geometry)
 
     (shared_offsets, shared_size), (local_offsets, local_size) = _allocate(shared), _allocate(local)
+    local_size = thread_stride(local_size) if threads > 1 else local_size
     places, regions = {}, 0
     for buffer in epochs:
         place = Place(0, 0, *(moves[buffer].get(axis, 0) for axis in (BATCH, TIME, THREAD)))

@@ -21,6 +21,7 @@ from nnspec.passes.privatizing import privatize
 from nnspec.passes.rewrites import recompute_transforms, simplify
 from nnspec.passes.sequencing import Sequencer
 from nnspec.passes.tiling import rough_cycles
+from nnspec.passes.widening import widen
 
 # The work that repays a thread, in cycles a step. Training wakes its threads once for many steps; inference for one.
 CYCLES_PER_TRAINING_THREAD, CYCLES_PER_INFERENCE_THREAD = 50_000, 400_000
@@ -40,6 +41,7 @@ def plan(stage: Stage, machine: Machine, every_thread: bool = False) -> Plan:
     units, layouts = lay_out(units, machine)
     units = each_nest(units, lambda nest: coalesce(nest, machine, keep=(BATCH, TIME)))
     units = pack(units, layouts, machine)
+    units = each_nest(units, lambda nest: widen(nest, layouts, machine))
     sequencer = Sequencer(machine)
     sections = {
         section: sequencer.steps(chunk([unit for unit in units if unit.section is section], machine))

@@ -2,10 +2,10 @@
 
 from __future__ import annotations
 
+import math
 from dataclasses import replace
 
 from nnspec.ir.reductions import Einsum, Mix, Reduce, einsum
-from nnspec.ir.scalar import relu
 from nnspec.ir.stage import Stage, rewrite
 from nnspec.ir.tensor import Map, Tensor, originating
 from nnspec.ir.views import Gather, Pad, gather
@@ -15,25 +15,25 @@ from nnspec.passes.winograd import winograd
 
 
 def simplify(stage: Stage, machine: Machine) -> Stage:
-    return rewrite(
-        stage, lambda node: _pool_before_relu(node) or _multiply_before_lookup(node) or winograd(node, machine)
-    )
+    return rewrite(stage, lambda node: _pool_first(node) or _multiply_before_lookup(node) or winograd(node, machine))
 
 
-def _pool_before_relu(node: Tensor) -> Tensor | None:
-    """relu keeps order, so it can wait until after a max pool, where there are fewer cells."""
-    if not (isinstance(node.op, Reduce) and node.op.kind == "max" and isinstance(node.args[0].op, Unfold)):
+def _pool_first(node: Tensor) -> Tensor | None:
+    """A bias and relu keep order, so they can wait until after a max pool, where there are fewer cells."""
+    if not (isinstance(node.op, Reduce) and node.op.kind == "max" and isinstance(window := node.args[0].op, Unfold)):
         return None
     chain = [node, node.args[0]]
-    if isinstance(padded := chain[-1].args[0].op, Pad) and padded.fill < 0:
+    if isinstance(padded := chain[-1].args[0].op, Pad) and padded.fill == -math.inf:
         chain.append(chain[-1].args[0])
     (source,) = chain[-1].args
-    if source.op != Map("relu"):
+    keeps_features = len(window.slides) < source.rank - 1 and node.rank - 1 not in node.op.axes
+    is_bias = source.op == Map("add") and [arg.shape for arg in source.args] == [source.shape, (source.features,)]
+    if source.op != Map("relu") and not (is_bias and keeps_features):
         return None
-    (result,) = source.args
+    pooled, *bias = source.args
     for link in reversed(chain):
-        result = Tensor(link.op, (result,), link.shape)
-    return relu(result)
+        pooled = Tensor(link.op, (pooled,), link.shape)
+    return Tensor(source.op, (_pool_first(pooled) or pooled, *bias), node.shape)
 
 
 def _multiply_before_lookup(node: Tensor) -> Tensor | None:

@@ -45,6 +45,8 @@ def _in_cache_blocks(nest: Nest, tiling: Tiling, machine: Machine) -> Loops:
 
     depth = size(list(nest.reduced))
     read_once = all(tiling.tile.get(axis, 1) >= nest.axes[axis] for axis in rows)
+    if both and size(both + columns) * depth <= machine.level1:
+        return _in_memory_order(nest, tiling)
     if read_once or (size(columns) * depth <= machine.level1 // 2 and _runs_along_reduction(narrow, nest)):
         return _over_tiles(both + rows + columns, tiling)
 

@@ -10,12 +10,13 @@ from typing import NamedTuple
 from nnspec.loops.expr import Expr, Ref, walk
 from nnspec.loops.index import BATCH, TIME
 from nnspec.loops.nest import Nest
-from nnspec.loops.schedule import LINE, Machine
+from nnspec.loops.schedule import LINE, QUAD, Machine
 
 FMA_LATENCY = 4.4  # a little over, since a tile that only just covers it never catches up after a stall
 ISSUE_WIDTH = 4.5
 DOT_PRODUCT_PENALTY = 1.4  # lanes along the reduction load a whole vector of both operands, from many rows
 SPLIT_LINE_PENALTY = 1.04
+TRANSPOSING, PACKING = 0.3, 0.5  # cycles a value: to load it that way, and to copy it so
 UNROLLED_BODY = 64  # operations; more gains nothing and compiles slowly
 
 
@@ -47,18 +48,23 @@ def choose_tiling(nest: Nest, machine: Machine, packable: Collection[Ref] = ()) 
     return min((_plain_tiling(nest, machine, vector) for vector in [*vectors, None]), key=lambda t: t.cycles)
 
 
-def _lanes(extent: int, machine: Machine) -> int:
-    return min(machine.lanes, max(4, 1 << (extent - 1).bit_length()))
-
-
 def _fits_blocks(nest: Nest, axis: str, step: int) -> bool:
     blocks = {index.blocks.get(axis) for index in nest.indices}
     return all(block % step == 0 or step % block == 0 for block in blocks if block)
 
 
-def _issue_cycles(exprs: list[Expr], vector: str | None, live: int) -> float:
+def _across(nest: Nest, vector: str | None) -> str | None:
+    """An axis along which a scattered load has neighbours. Four are then loaded at once for each lane, and transposed."""
+    strewn = [ref for ref in nest.loads if scattered(ref, vector) and not nest.reduced]
+    long = [axis for axis, extent in nest.axes.items() if extent >= QUAD and axis != TIME]
+    return next((axis for ref in strewn for axis in long if ref.address.stride(axis) == 1), None)
+
+
+def _issue_cycles(exprs: list[Expr], vector: str | None, live: int, across: str | None = None) -> float:
     def cycles(expr: Expr) -> float:
-        return 0.7 * live if expr.op == "load" and scattered(expr.data, vector) else 0.4 * expr.cost
+        if expr.op == "load" and scattered(expr.data, vector):
+            return live * (TRANSPOSING if across and expr.data.address.stride(across) == 1 else 0.7)
+        return 0.4 * expr.cost
 
     return sum(map(cycles, exprs))
 
@@ -71,12 +77,12 @@ def _finishing_cycles(nest: Nest, vector: str | None, live: int) -> float:
         across_lanes = 0
     outer = walk((store.value for store in nest.stores), into_reductions=False)
     stores = sum((1 + adds) * (1.6 * live if scattered(ref, vector) else 1) for ref, _, adds in nest.stores)
-    return _issue_cycles(outer, vector, live) + stores + across_lanes
+    return _issue_cycles(outer, vector, live, _across(nest, vector)) + stores + across_lanes
 
 
 def _plain_tiling(nest: Nest, machine: Machine, vector: str | None) -> Tiling:
     extent = nest.extents[vector] if vector else 1
-    lanes = _lanes(extent, machine) if vector else 1
+    lanes = machine.lanes_for(extent) if vector else 1
     registers, live = -(-extent // lanes), min(lanes, extent)
     inner = walk(part for reduction in nest.reductions for part in reduction.args)
     results = math.prod(nest.axes.values()) / (extent / registers if vector in nest.axes else 1)
@@ -85,6 +91,8 @@ def _plain_tiling(nest: Nest, machine: Machine, vector: str | None) -> Tiling:
 
     tile = {vector: lanes} if vector else {}
     room = UNROLLED_BODY // (sum(expr.cost for expr in nest.exprs) + len(nest.stores))
+    if across := _across(nest, vector):
+        return Tiling(cycles, vector, lanes, tile | {across: QUAD})
     if nest.reduced and math.prod(nest.reduced.values()) <= 16 and vector not in nest.reduced:
         tile |= nest.reduced
         room //= math.prod(nest.reduced.values())
@@ -106,7 +114,7 @@ def _product_tilings(nest: Nest, machine: Machine, vector: str, packable: Collec
     if any(ref not in packable or (nest.private and vector == BATCH) for ref in to_pack):
         return
     packing = sum(math.prod(n for axis, n in nest.extents.items() if axis in ref.axes) for ref in to_pack)
-    lanes = _lanes(nest.extents[vector], machine)
+    lanes = machine.lanes_for(nest.extents[vector])
     units = {axis: -(-n // lanes) if axis == vector else n for axis, n in nest.extents.items()}
     steps = math.prod(units[axis] for axis in nest.reduced)
     finishing = _finishing_cycles(nest, vector, min(lanes, nest.extents[vector]))
@@ -134,7 +142,9 @@ def _product_tilings(nest: Nest, machine: Machine, vector: str, packable: Collec
             cycles *= DOT_PRODUCT_PENALTY
         elif tile[vector] % LINE and tile[vector] < nest.extents[vector]:
             cycles *= SPLIT_LINE_PENALTY
-        yield Tiling(cycles + packing, vector, lanes, tile | _unrolled_steps(nest, vector, math.prod(counts.values())))
+        yield Tiling(
+            cycles + packing * PACKING, vector, lanes, tile | _unrolled_steps(nest, vector, math.prod(counts.values()))
+        )
 
 
 def _full_and_tail(extent: int, count: int) -> list[tuple[int, int]]:
