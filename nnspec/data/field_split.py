@@ -51,7 +51,7 @@ class FieldSplit(Split):
         return max(1, BLOCK_BYTES // sum(size_in_bytes(values) // len(values) for values in self._fields))
 
     def fetch(self, samples: np.ndarray, epoch: Epoch | None) -> Block:
-        rows, steps = self.rows[samples], self.augmentation.steps if epoch else ()
+        rows, steps = self.rows.take(samples), self.augmentation.steps if epoch else ()
         if self._in_memory and not steps:
             return Block(_arrays(self.inputs), _arrays(self.targets), rows.astype(np.int32))
         block = Block(_taken(self.inputs, rows), _taken(self.targets, rows), np.arange(len(rows), dtype=np.int32))

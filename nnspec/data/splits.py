@@ -62,10 +62,8 @@ class Split(ABC):
 
     def block(self, positions: Positions, epoch: Epoch | None = None) -> Block:
         """The samples at these positions of the epoch's order. Each is the same however the positions are cut."""
-        if isinstance(positions, range):
-            positions = np.arange(positions.start, positions.stop, positions.step)
-        samples = _order(len(self), epoch)[positions] if epoch and epoch.shuffle else positions
-        return self.fetch(samples, epoch)
+        cut = slice(positions.start, positions.stop, positions.step) if isinstance(positions, range) else positions
+        return self.fetch(_order(len(self), epoch)[cut] if epoch and epoch.shuffle else np.r_[cut], epoch)
 
     def blocks(self, cuts: Iterable[Positions] | None = None, epoch: Epoch | None = None) -> Iterator[Block]:
         """A block for each cut, or for the whole split. The next is made on a thread while this one is in use."""
@@ -84,4 +82,4 @@ class Split(ABC):
 
 @lru_cache(maxsize=1)
 def _order(count: int, epoch: Epoch) -> np.ndarray:
-    return epoch.random(Purpose.ORDER).permutation(count)
+    return epoch.random(Purpose.ORDER).choice(count, count, replace=False)  # quicker than `permutation`

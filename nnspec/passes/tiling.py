@@ -54,7 +54,7 @@ def _fits_blocks(nest: Nest, axis: str, step: int) -> bool:
 
 
 def _across(nest: Nest, vector: str | None) -> str | None:
-    """An axis along which a scattered load has neighbours. Four are then loaded at once for each lane, and transposed."""
+    """An axis along which a scattered load has neighbours. Each lane then loads four at once, to be transposed."""
     strewn = [ref for ref in nest.loads if scattered(ref, vector) and not nest.reduced]
     long = [axis for axis, extent in nest.axes.items() if extent >= QUAD and axis != TIME]
     return next((axis for ref in strewn for axis in long if ref.address.stride(axis) == 1), None)

@@ -10,7 +10,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from nnspec.data.preprocessing import Preprocessing
-from nnspec.data.splits import Epoch, Split
+from nnspec.data.splits import Epoch, Positions, Split
 from nnspec.errors import NnspecError
 from nnspec.formulas.schedules import Clock
 from nnspec.graph.settings import TrainSettings
@@ -157,8 +157,10 @@ class Trainer:
             runs.append((start, min(most, (stop - start) // size), size))
             start += runs[-1][1] * size
 
-        def positions(start: int, steps: int, size: int) -> np.ndarray:
+        def positions(start: int, steps: int, size: int) -> Positions:
             mine = self.team.share(size, self._least)
+            if len(mine) == size:
+                return range(start, start + steps * size)
             return (start + size * np.arange(steps)[:, None] + np.arange(mine.start, mine.stop)).ravel()
 
         cuts = (positions(*run) for run in runs)
