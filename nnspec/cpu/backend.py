@@ -11,6 +11,7 @@ import numpy as np
 from nnspec.cpu.blueprint import Blueprint
 from nnspec.cpu.host import host, usable_cores
 from nnspec.cpu.program import CpuProgram
+from nnspec.cpu.team import Teams
 from nnspec.cpu.variables import Variables
 from nnspec.ir.reductions import einsum
 from nnspec.ir.sources import variable
@@ -26,7 +27,7 @@ class CpuBackend:
         """A `machine` replaces the host's vector width and threads, and all its threads are used on any stage."""
         self._machine = machine or host().machine(threads or usable_cores())
         self._every_thread = machine is not None
-        self._variables = Variables()
+        self._variables, self._teams = Variables(), Teams()
         self.threads = self._machine.threads
 
     def capacity(self, batch: int) -> int:
@@ -38,7 +39,7 @@ class CpuBackend:
         return self._blueprint(stage).source
 
     def compile(self, stage: Stage) -> CpuProgram:
-        return CpuProgram(self._blueprint(stage), self._planner(stage), self._variables)
+        return CpuProgram(self._blueprint(stage), self._planner(stage), self._variables, self._teams)
 
     def _planner(self, stage: Stage) -> Callable[[], Plan]:
         return functools.partial(plan, stage, self._machine, self._every_thread)

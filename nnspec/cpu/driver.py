@@ -12,8 +12,8 @@ from numba.core import cgutils
 from numba.extending import intrinsic
 
 from nnspec.cpu import kit
-from nnspec.cpu.entry import BARRIER, CLOCKS_SLOT, Where
-from nnspec.cpu.llvm_basics import INT, VOID, call
+from nnspec.cpu.entry import BARRIER, Job, Where
+from nnspec.cpu.llvm_basics import INT, VOID, call, slot
 from nnspec.loops.schedule import FLOAT_BYTES
 from nnspec.passes.plan import Place
 
@@ -55,10 +55,6 @@ def _builtin(result: types.Type) -> Callable[[Callable[..., Any]], Any]:
     return decorate
 
 
-def _slot(builder: ir.IRBuilder, where: Where, number: ir.Value) -> ir.Value:
-    return builder.load(builder.gep(builder.inttoptr(where.table, INT.as_pointer()), [number]))
-
-
 def _launcher(symbol: str, places: list[Place]) -> Any:
     """An intrinsic that calls a kernel. Its arguments are a Where and constant positions in `places`."""
 
@@ -76,7 +72,7 @@ def _launcher(symbol: str, places: list[Place]) -> Any:
 
 def _pointer(builder: ir.IRBuilder, where: Where, place: Place) -> ir.Value:
     region, offset, *moves = place
-    address = builder.add(_slot(builder, where, INT(region)), INT(offset * FLOAT_BYTES))
+    address = builder.add(builder.load(slot(builder, where.table, region)), INT(offset * FLOAT_BYTES))
     for move, counter in zip(moves, (where.sample, where.time, where.thread, where.step), strict=True):
         if move:
             address = builder.add(address, builder.mul(counter, INT(move * FLOAT_BYTES)))
@@ -99,7 +95,7 @@ def _share(builder: ir.IRBuilder, where: Where, batch: ir.Value, size: ir.Value)
 def _clock(builder: ir.IRBuilder, where: Where, counter: ir.Value) -> None:
     """Thread 0 keeps the time. Before the counters lies the last reading."""
     with builder.if_then(builder.icmp_signed("==", where.part, INT(0))):
-        counters = builder.inttoptr(_slot(builder, where, INT(CLOCKS_SLOT)), INT.as_pointer())
+        counters = slot(builder, builder.load(slot(builder, where.table, Job.CLOCKS)), 0)
         charged, now = (
             builder.gep(counters, [builder.add(counter, INT(1))]),
             call(builder, "llvm.readcyclecounter", INT),

@@ -1,4 +1,4 @@
-"""The native code around a generated module: the loop over steps that each thread enters, and the barrier."""
+"""The native code around a generated module: the loop over steps, the barrier, and how threads get their jobs."""
 
 from __future__ import annotations
 
@@ -9,14 +9,24 @@ from typing import NamedTuple
 from llvmlite import ir
 
 from nnspec.cpu.host import Target
-from nnspec.cpu.llvm_basics import INT, INT32, VOID, call, counting, define, variable
+from nnspec.cpu.llvm_basics import INT, INT32, VOID, call, counting, define, slot, variable
+from nnspec.cpu.waiting import FOR_EVER, WAIT, Board, define_wait, wake
 
-BARRIER, RUN = "nnspec_barrier", "nnspec_run"
+BARRIER, RUN, POST, SERVE = "nnspec_barrier", "nnspec_run", "nnspec_post", "nnspec_serve"
+_STEPS = "nnspec_steps"
+ENTRIES = {RUN: 1, POST: 2, SERVE: 2}  # what Python calls, and with how many integers
 
-# The table holds each region's address. Before it, on a cache line of its own, lies the barrier's count.
-CLOCKS_SLOT, ARRIVALS_SLOT, SLOTS_BEFORE_TABLE = -1, -16, 32
 
-SPINS, YIELDS, NAP_MICROSECONDS = 400, 4000, 50
+class Job:
+    """A program's table holds each region's address. These slots lie before it, and say what to run."""
+
+    STEPS = -1
+    FIRST = -2  # each step calls these two functions, if they are not null
+    SECOND = -3
+    THREADS = -4
+    BOARD = -5
+    CLOCKS = -6
+    SIZE = 6
 
 
 class Where(NamedTuple):
@@ -33,64 +43,81 @@ class Where(NamedTuple):
 
 def entry_module(target: Target) -> ir.Module:
     module = ir.Module()
-    _define_barrier(module, target)
-    _define_run(module, target)
+    define_wait(module, target)
+    _define_barrier(module)
+    _define_steps(module, target)
+    _define_post(module)
+    _define_run(module)
+    _define_serve(module)
     return module
 
 
-def _return_when(builder: ir.IRBuilder, counter: ir.Value, reaches: ir.Value, attempts: int, target: Target) -> None:
-    """Spins while the others are likely to be running, then gives up the core, then sleeps."""
-    with counting(builder, INT(0), INT(attempts)) as attempt:
-        with builder.if_then(builder.icmp_signed(">=", builder.load_atomic(counter, "acquire", 8), reaches)):
-            builder.ret_void()
-        with builder.if_else(builder.icmp_signed("<", attempt, INT(SPINS))) as (early, late):
+def _define_barrier(module: ir.Module) -> None:
+    """barrier(table, threads). The count is the team's: the program may be freed once one thread is past."""
+    builder = define(module, BARRIER, [INT, INT])
+    table, threads = builder.function.args
+    with builder.if_then(builder.icmp_signed(">", threads, INT(1))):
+        board = builder.load(slot(builder, table, Job.BOARD))
+        arrivals = slot(builder, board, Board.ARRIVALS)
+        ticket = builder.atomic_rmw("add", arrivals, INT(1), "seq_cst")
+        complete = builder.mul(builder.add(builder.udiv(ticket, threads), INT(1)), threads)
+        with builder.if_else(builder.icmp_signed("==", builder.add(ticket, INT(1)), complete)) as (last, early):
+            with last:
+                wake(builder, board)
             with early:
-                if target.is_x86:
-                    call(builder, "llvm.x86.sse2.pause", VOID)
-                else:
-                    call(builder, "llvm.aarch64.hint", VOID, [INT32(1)])
-            with late:
-                call(builder, "sched_yield", INT32)
-        with builder.if_then(builder.icmp_signed(">", attempt, INT(SPINS + YIELDS))):
-            call(builder, "usleep", INT32, [INT32(NAP_MICROSECONDS)])
+                call(builder, WAIT, VOID, [board, arrivals, complete])
     builder.ret_void()
 
 
-def _define_barrier(module: ir.Module, target: Target) -> None:
-    builder = define(module, BARRIER, [INT, INT])
-    table, threads = builder.function.args
-    arrivals = builder.gep(builder.inttoptr(table, INT.as_pointer()), [INT(ARRIVALS_SLOT)])
-    ticket = builder.atomic_rmw("add", arrivals, INT(1), "acq_rel")
-    complete = builder.mul(builder.add(builder.udiv(ticket, threads), INT(1)), threads)
-    _return_when(builder, arrivals, complete, 2**62, target)
-
-
-def _define_run(module: ir.Module, target: Target) -> None:
-    """run(table, threads, steps, first, second, thread): each step calls those two functions, if they are not null.
-
-    Threads other than the caller's then linger until the next run begins, as waking one takes longer than a small job.
-    """
-    runs = ir.GlobalVariable(module, INT, "nnspec_runs")
-    runs.initializer, runs.linkage = INT(0), "internal"
+def _define_steps(module: ir.Module, target: Target) -> None:
+    """steps(table, thread): one thread's part of a job."""
+    builder = define(module, _STEPS, [INT, INT])
+    table, thread = builder.function.args
+    steps, threads, *sections = (
+        builder.load(slot(builder, table, field)) for field in (Job.STEPS, Job.THREADS, Job.FIRST, Job.SECOND)
+    )
     where = ir.ArrayType(INT, len(Where._fields))
-    section = ir.FunctionType(VOID, [where]).as_pointer()
-    builder = define(module, RUN, [INT, INT, INT, section, section, INT])
-    table, threads, steps, *sections, thread = builder.function.args
-    leads = builder.icmp_signed("==", thread, INT(0))
-    builder.atomic_rmw("add", runs, builder.zext(leads, INT), "acq_rel")
-    call(builder, BARRIER, VOID, [table, threads])
-    next_run = builder.add(builder.load_atomic(runs, "acquire", 8), INT(1))
-
     with _flushing_denormals(builder, target), counting(builder, INT(0), steps) as step:
         packed = where(None)
         for field, value in enumerate(Where(table, step, INT(0), INT(0), INT(0), thread, threads)):
             packed = builder.insert_value(packed, value, field)
-        for function in sections:
-            with builder.if_then(builder.icmp_unsigned("!=", function, section(None))):
-                builder.call(function, [packed])
-    with builder.if_then(leads):
-        builder.ret_void()
-    _return_when(builder, runs, next_run, SPINS + YIELDS, target)
+        for address in sections:
+            with builder.if_then(builder.icmp_unsigned("!=", address, INT(0))):
+                builder.call(builder.inttoptr(address, ir.FunctionType(VOID, [where]).as_pointer()), [packed])
+    builder.ret_void()
+
+
+def _define_post(module: ir.Module) -> None:
+    """post(board, table): hands the team a job."""
+    builder = define(module, POST, [INT, INT])
+    board, table = builder.function.args
+    builder.store(table, slot(builder, board, Board.TABLE))
+    builder.atomic_rmw("add", slot(builder, board, Board.POSTED), INT(1), "seq_cst")
+    wake(builder, board)
+    builder.ret_void()
+
+
+def _define_run(module: ir.Module) -> None:
+    """run(table): the caller's part of a job, and the others'."""
+    builder = define(module, RUN, [INT])
+    (table,) = builder.function.args
+    with builder.if_then(builder.icmp_signed(">", builder.load(slot(builder, table, Job.THREADS)), INT(1))):
+        call(builder, POST, VOID, [builder.load(slot(builder, table, Job.BOARD)), table])
+    call(builder, _STEPS, VOID, [table, INT(0)])
+    builder.ret_void()
+
+
+def _define_serve(module: ir.Module) -> None:
+    """serve(board, thread): does jobs until dismissed."""
+    builder = define(module, SERVE, [INT, INT])
+    board, thread = builder.function.args
+    with counting(builder, INT(1), INT(FOR_EVER)) as number:
+        call(builder, WAIT, VOID, [board, slot(builder, board, Board.POSTED), number])
+        table = builder.load(slot(builder, board, Board.TABLE))
+        with builder.if_then(builder.icmp_signed("==", table, INT(0))):
+            builder.ret_void()
+        call(builder, _STEPS, VOID, [table, thread])
+    builder.ret_void()
 
 
 @contextmanager

@@ -21,7 +21,7 @@ import llvmlite.binding as llvm
 
 from nnspec.cpu import cache, kit
 from nnspec.cpu.assembler import assemble, assemble_one_function, target_machine
-from nnspec.cpu.entry import RUN, entry_module
+from nnspec.cpu.entry import ENTRIES, RUN, entry_module
 from nnspec.cpu.host import host, usable_cores
 from nnspec.cpu.tile import kernel_module
 
@@ -50,12 +50,15 @@ def _load(codes: dict[str, bytes]) -> None:
 
 
 @functools.cache
-def entry() -> Callable[..., None]:
+def entries() -> dict[str, Callable[..., None]]:
     """See nnspec.cpu.entry. A call through ctypes lets go of the GIL."""
     with _lock:
         if (symbol := cache.symbol_for(RUN)) not in _loaded:
             _load({symbol: _code(symbol, lambda: assemble(str(entry_module(host())), host()))})
-        return ctypes.CFUNCTYPE(None, *[ctypes.c_int64] * 6)(_engine().get_function_address(RUN))
+        return {
+            name: ctypes.CFUNCTYPE(None, *[ctypes.c_int64] * count)(_engine().get_function_address(name))
+            for name, count in ENTRIES.items()
+        }
 
 
 class _Module:
@@ -85,7 +88,7 @@ def link(source: str) -> dict[str, int]:
     """The address of each of the module's `jit` functions."""
     module = _Module(source)
     with _lock:
-        entry()
+        entries()
         missing = sum(not cache.has(symbol) for symbol in module.kernels)
         with _other_processes(source, min(usable_cores() - 1, missing // KERNELS_PER_PROCESS)):
             # The others start from the first kernel, so this process meets them from the last.

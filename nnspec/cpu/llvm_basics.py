@@ -30,6 +30,11 @@ def variable(builder: ir.IRBuilder, kind: ir.Type) -> ir.Value:
         return builder.alloca(kind)
 
 
+def slot(builder: ir.IRBuilder, address: ir.Value, number: int) -> ir.Value:
+    """A pointer into the array of integers at an address."""
+    return builder.gep(builder.inttoptr(address, INT.as_pointer()), [INT(number)])
+
+
 def smaller(builder: ir.IRBuilder, a: ir.Value, b: ir.Value) -> ir.Value:
     return builder.select(builder.icmp_signed("<", a, b), a, b)
 

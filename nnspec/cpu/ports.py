@@ -1,7 +1,11 @@
-"""Passes the caller's arrays in and out. Compiled code checks no bounds, so sizes are checked here."""
+"""Passes the caller's arrays in and out. Compiled code checks no bounds, so sizes are checked here.
+
+A small network's whole call takes a few microseconds, so each line here counts.
+"""
 
 from __future__ import annotations
 
+import ctypes
 import math
 
 import numpy as np
@@ -9,36 +13,50 @@ import numpy as np
 from nnspec.cpu.blueprint import Array
 from nnspec.loops.nest import Role
 
-COPIED = 4096  # values; copying a smaller array takes less time than asking NumPy for its address
+COPIED = 1024  # values; copying a smaller array takes less time than finding its address
 
 
 class Port:
-    def __init__(self, array: Array) -> None:
-        self.name, self.region, self._dtype = array.name, array.place.region, array.dtype
+    """Keeps one slot of a program's table pointing at the right memory."""
+
+    def __init__(self, array: Array, table: memoryview) -> None:
+        self.name, self._table, self._region, self._dtype = array.name, table, array.place.region, np.dtype(array.dtype)
         self._is_table = array.role is Role.TABLE
         self._row = tuple(array.layout.shape[self._is_table :])  # of one sample of a table, or else of one step
         self._row_size = math.prod(self._row)
-        self.held: np.ndarray | None = None  # keeps it alive while compiled code uses it
-        self._single = np.empty((1, *self._row) if self._row_size <= COPIED else 0, self._dtype)
-        self._single_address = self._single.ctypes.data
+        self._single_shape = (1, *self._row) if self._row_size <= COPIED else None
+        self._single = np.empty(self._single_shape or 1, self._dtype)
+        self._single_address = _address(self._single)
+        self._feed: np.ndarray | None = None  # the last one, which the table still points at
 
-    def give(self, values: np.ndarray, steps: int) -> int:
-        """The address that compiled code is to read."""
-        if steps == 1 and values.shape == self._single.shape and values.size:
+    def give(self, values: np.ndarray, steps: int) -> np.ndarray:
+        """Returns what compiled code will read, which the caller must keep alive."""
+        if values is self._feed and steps == 1:
+            return values
+        if self._is_table and values.shape == self._single_shape:
             self._single[...] = values
-            return self._single_address
-        self.held = values = np.ascontiguousarray(values, self._dtype)
-        if values.size < (1 if self._is_table else steps) * self._row_size or values.size % self._row_size:
+            self._table[self._region] = self._single_address
+            return self._single
+        values = np.ascontiguousarray(values, self._dtype)
+        if values.size < (1 if self._is_table else steps or 1) * self._row_size or values.size % self._row_size:
             raise ValueError(f"{self.name}: {values.shape} does not suit {steps} steps on rows of {self._row}")
-        return values.ctypes.data
+        self._table[self._region], self._feed = _address(values), None if self._is_table else values
+        return values
 
-    def make_room(self, steps: int) -> int:
-        """The address that compiled code is to write."""
-        if steps == 1 and self._single.size:
-            return self._single_address
-        self.held = np.empty((steps, *self._row), np.float32)
-        return self.held.ctypes.data
+    def make_room(self, steps: int) -> np.ndarray:
+        """Returns what compiled code will write, to be passed to `kept` afterwards."""
+        if steps == 1 and self._single_shape:
+            self._table[self._region] = self._single_address
+            return self._single
+        values = np.empty((steps, *self._row), self._dtype)
+        self._table[self._region] = _address(values)
+        return values
 
-    def take(self) -> np.ndarray:
-        values, self.held = self.held, None
-        return self._single.copy() if values is None else values
+    def kept(self, values: np.ndarray) -> np.ndarray:
+        return values.copy() if values is self._single else values
+
+
+def _address(values: np.ndarray) -> int:
+    if values.size and values.flags.writeable:
+        return ctypes.addressof(ctypes.c_char.from_buffer(values))  # type: ignore[arg-type]
+    return values.ctypes.data  # three times as slow

@@ -9,18 +9,18 @@ from collections.abc import Callable, Mapping
 from typing import NamedTuple
 
 import numpy as np
-import psutil
 
 from nnspec.cpu import linker
 from nnspec.cpu.blueprint import Array, Blueprint
-from nnspec.cpu.entry import CLOCKS_SLOT, SLOTS_BEFORE_TABLE
+from nnspec.cpu.entry import RUN, Job
 from nnspec.cpu.ports import Port
 from nnspec.cpu.printer import print_module
+from nnspec.cpu.team import Teams
 from nnspec.cpu.variables import Variables
-from nnspec.errors import NnspecError
 from nnspec.ir.tensor import Origin
 from nnspec.loops.nest import Role, Section
 from nnspec.loops.schedule import FLOAT_BYTES, LINE
+from nnspec.memory import require_memory
 from nnspec.passes.plan import Call, Plan, calls, executions
 
 
@@ -36,26 +36,23 @@ def _aligned(floats: int) -> np.ndarray:
 
 
 class CpuProgram:
-    def __init__(self, blueprint: Blueprint, planner: Callable[[], Plan], variables: Variables) -> None:
-        self.blueprint, self._planner, self._variables = blueprint, planner, variables
+    def __init__(self, blueprint: Blueprint, planner: Callable[[], Plan], variables: Variables, teams: Teams) -> None:
+        self.blueprint, self._planner, self._variables, self._teams = blueprint, planner, variables, teams
         self.source, self.threads = blueprint.source, blueprint.threads
         self.memory_bytes = blueprint.arena * FLOAT_BYTES
-        if self.memory_bytes > (available := psutil.virtual_memory().available):
-            raise NnspecError(
-                f"this needs {self.memory_bytes / 1e9:.1f} GB of memory, and {available / 1e9:.1f} GB is free",
-                "use a smaller batch or a smaller network",
-            )
-        self._functions, self._entry = linker.link(self.source), linker.entry()
+        require_memory(self.memory_bytes, "running the network", "use a smaller batch or a smaller network")
+        self._functions, self._entry = linker.link(self.source), linker.entries()[RUN]
         self.arena = _aligned(blueprint.arena)
         for array in (array for array in blueprint.arrays if array.fill):
             for memory in self.memory_of(array):
                 memory.fill(array.fill)
 
-        self._inputs = [Port(array) for array in blueprint.arrays if array.role in (Role.FEED, Role.TABLE)]
-        self._outputs = [Port(array) for array in blueprint.arrays if array.role is Role.OUTPUT]
-        self._slots = np.zeros(SLOTS_BEFORE_TABLE + 1 + len(self._inputs) + len(self._outputs), np.int64)
-        self._table = self._slots[SLOTS_BEFORE_TABLE:].data
-        self._table[0], self._table_address = self.arena.ctypes.data, self._slots[SLOTS_BEFORE_TABLE:].ctypes.data
+        slots = np.zeros(Job.SIZE + 1 + sum(array.place.region > 0 for array in blueprint.arrays), np.int64)
+        self._job, table = slots[: Job.SIZE].data, slots[Job.SIZE :]
+        table[0], self._table_address = self.arena.ctypes.data, table.ctypes.data
+        self._job[Job.THREADS] = self.threads
+        self._inputs = [Port(array, table.data) for array in blueprint.arrays if array.role in (Role.FEED, Role.TABLE)]
+        self._outputs = [Port(array, table.data) for array in blueprint.arrays if array.role is Role.OUTPUT]
 
         self.variables = {array.name: array for array in blueprint.arrays if array.role is Role.VARIABLE}
         self.updated = [name for name, array in self.variables.items() if array.written]
@@ -84,43 +81,50 @@ class CpuProgram:
         self._prepared = False
 
     def __call__(self, arrays: Mapping[str, np.ndarray], steps: int = 1) -> dict[str, np.ndarray]:
-        return self._run(self._functions, arrays, steps)
-
-    def _run(self, functions: dict[str, int], arrays: Mapping[str, np.ndarray], steps: int) -> dict[str, np.ndarray]:
         with self._variables.lock:
             self._variables.lend(self)
-            try:
-                for port in self._inputs:
-                    self._table[port.region] = port.give(arrays[port.name], steps)
-                for port in self._outputs:
-                    self._table[port.region] = port.make_room(steps)
-                if not self._prepared:
-                    self._launch(1, functions.get("prepare", 0), 0)
-                    self._prepared = True
-                if steps:
-                    self._launch(steps, functions.get("forward", 0), functions.get("backward", 0))
-                return {port.name: port.take() for port in self._outputs}
-            finally:
-                for port in self._inputs + self._outputs:
-                    port.held = None
+            if not self._prepared:
+                self._prepare()
+            in_use, results = [], {}
+            for port in self._inputs:
+                in_use.append(port.give(arrays[port.name], steps))
+            for port in self._outputs:
+                results[port.name] = port.make_room(steps)
+            if steps:
+                self._launch(steps)
+            for port in self._outputs:
+                results[port.name] = port.kept(results[port.name])
+            return results
 
-    def _launch(self, steps: int, first: int, second: int) -> None:
-        if self.threads == 1:
-            self._entry(self._table_address, 1, steps, first, second, 0)
-        elif first or second:
-            job = functools.partial(self._entry, self._table_address, self.threads, steps, first, second)
-            self._variables.team.run(job, self.threads, self._slots)
+    def _prepare(self) -> None:
+        if "prepare" in self._functions:
+            self._job[Job.FIRST], self._job[Job.SECOND] = self._functions["prepare"], 0
+            self._launch(1)
+        self._job[Job.FIRST], self._job[Job.SECOND] = (self._functions.get(name, 0) for name in ("forward", "backward"))
+        self._prepared = True
+
+    def _launch(self, steps: int) -> None:
+        self._job[Job.STEPS] = steps
+        if self.threads > 1:
+            self._job[Job.BOARD] = self._teams.board(self.threads)
+        self._entry(self._table_address)
 
     def time_calls(self, arrays: Mapping[str, np.ndarray], steps: int) -> dict[Call, float]:
         """Runs the steps with a clock after each kernel; seconds a step. A barrier counts for what ran before it."""
         listed = [call for steps in self.plan.sections.values() for call in calls(steps)]
-        self._run(self._functions, arrays, 0)
-        functions = linker.link(print_module(self.plan, timed=True))
         ticks = np.zeros(1 + len(listed), np.int64)
-        self._slots[SLOTS_BEFORE_TABLE + CLOCKS_SLOT] = ticks.ctypes.data
-        start = time.perf_counter()
-        self._run(functions, arrays, steps)
-        return dict(zip(listed, ticks[1:] / ticks[1:].sum() * (time.perf_counter() - start) / steps))
+        self._job[Job.CLOCKS] = ticks.ctypes.data
+        usual, timed = self._functions, linker.link(print_module(self.plan, timed=True))
+        try:
+            self._functions, self._prepared = timed, False
+            self(arrays, 0)
+            ticks[:] = 0
+            start = time.perf_counter()
+            self(arrays, steps)
+            seconds = (time.perf_counter() - start) / steps
+        finally:
+            self._functions, self._prepared = usual, False
+        return dict(zip(listed, ticks[1:] / ticks[1:].sum() * seconds))
 
     def profile(self, arrays: Mapping[str, np.ndarray], steps: int) -> list[Timing]:
         """`time_calls`, added up for each step of the spec and each direction."""

@@ -1,45 +1,53 @@
-"""Runs one native function on several threads at once."""
+"""The threads that help the caller run a program. They stay in native code, so a job reaches them without the GIL."""
 
 from __future__ import annotations
 
-import functools
-import operator
+import ctypes
 import os
-import queue
 import threading
 import weakref
-from collections.abc import Callable
 
-Job = Callable[[int], None]  # takes the thread's number; it must end with a barrier, and hold no Python code
+import numpy as np
+
+from nnspec.cpu import linker
+from nnspec.cpu.entry import POST, SERVE
+from nnspec.cpu.waiting import Board
+
+SLOT_BYTES = 8
 
 
 class Team:
-    """The caller is thread 0. The others sleep between jobs."""
+    """The caller is thread 0."""
+
+    def __init__(self, threads: int) -> None:
+        self.process = os.getpid()  # threads do not survive a fork
+        board = np.zeros(Board.SIZE, np.int64)
+        self.board = board.ctypes.data
+        system = ctypes.CDLL(None)
+        system.pthread_mutex_init(ctypes.c_void_p(self.board + SLOT_BYTES * Board.MUTEX), None)
+        system.pthread_cond_init(ctypes.c_void_p(self.board + SLOT_BYTES * Board.CONDITION), None)
+        weakref.finalize(self, _dismiss, board, self.process)
+        for number in range(1, threads):
+            threading.Thread(target=_serve, args=(board, number), name=f"nnspec-{number}", daemon=True).start()
+
+
+class Teams:
+    """One of each size, hired when it is first needed."""
 
     def __init__(self) -> None:
-        self._process = 0
-        self._inboxes: list[queue.SimpleQueue] = []
+        self._hired: dict[int, Team] = {}
 
-    def run(self, job: Job, threads: int, memory: object) -> None:
-        """`memory` is kept alive until the last thread has left the last barrier."""
-        self._hire(threads - 1)
-        wake = functools.partial(self._inboxes[0].put, (job, self._inboxes[1 : threads - 1], memory))
-        # No bytecode runs between the two calls, so Ctrl-C cannot strand the others at a barrier.
-        list(map(operator.call, (wake, functools.partial(job, 0))))
-
-    def _hire(self, workers: int) -> None:
-        if self._process != os.getpid():  # threads do not survive a fork
-            self._process, self._inboxes = os.getpid(), []
-        for number in range(len(self._inboxes) + 1, workers + 1):
-            inbox: queue.SimpleQueue = queue.SimpleQueue()
-            threading.Thread(target=_work, args=(number, inbox), name=f"nnspec-{number}", daemon=True).start()
-            weakref.finalize(self, inbox.put, None)
-            self._inboxes.append(inbox)
+    def board(self, threads: int) -> int:
+        team = self._hired.get(threads)
+        if team is None or team.process != os.getpid():
+            team = self._hired[threads] = Team(threads)
+        return team.board
 
 
-def _work(number: int, inbox: queue.SimpleQueue) -> None:
-    while order := inbox.get():
-        job, others, memory = order
-        for other in others:
-            other.put((job, [], memory))
-        job(number)
+def _serve(board: np.ndarray, number: int) -> None:
+    linker.entries()[SERVE](board.ctypes.data, number)
+
+
+def _dismiss(board: np.ndarray, process: int) -> None:
+    if process == os.getpid():
+        linker.entries()[POST](board.ctypes.data, 0)

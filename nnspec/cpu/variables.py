@@ -8,7 +8,6 @@ from typing import Protocol
 import numpy as np
 
 from nnspec.cpu.blueprint import Array
-from nnspec.cpu.team import Team
 
 
 class Holder(Protocol):
@@ -23,7 +22,6 @@ class Holder(Protocol):
 class Variables:
     def __init__(self) -> None:
         self.lock = threading.RLock()
-        self.team = Team()
         self._written: dict[str, np.ndarray] = {}  # from outside, and not yet in any program
         self._current: dict[str, list[Holder]] = {}
         self._borrower: Holder | None = None

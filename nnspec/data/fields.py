@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from nnspec.data import memory
+from nnspec import memory
 from nnspec.data.wants import Shape
 
 ALWAYS_FITS = 2**24  # bytes

@@ -23,8 +23,9 @@ from nnspec.passes.sequencing import Sequencer
 from nnspec.passes.tiling import rough_cycles
 from nnspec.passes.widening import widen
 
-# The work that repays a thread, in cycles a step. Training wakes its threads once for many steps; inference for one.
-CYCLES_PER_TRAINING_THREAD, CYCLES_PER_INFERENCE_THREAD = 50_000, 400_000
+# The work that repays a thread, in cycles a step.
+CYCLES_PER_TRAINING_THREAD, CYCLES_PER_INFERENCE_THREAD = 50_000, 12_000
+FLOATS_READ_PER_CYCLE = 4  # of weights that are too large for one core's cache
 MOST_CYCLES_PASSING_WEIGHTS = 100_000  # small weights go from core to core each step; large ones are divided
 
 
@@ -52,11 +53,12 @@ def plan(stage: Stage, machine: Machine, every_thread: bool = False) -> Plan:
 
 def _useful_threads(units: list[Unit], machine: Machine) -> int:
     nests = [nest for nest in all_nests(units) if nest.section is not Section.PREPARE]
-    trains = any(nest.section is Section.BACKWARD for nest in nests)
-    updated = sum(buffer.size for nest in nests for buffer in nest.writes if buffer.role is Role.VARIABLE)
-    each = (
-        CYCLES_PER_TRAINING_THREAD + min(updated, MOST_CYCLES_PASSING_WEIGHTS)
-        if trains
-        else CYCLES_PER_INFERENCE_THREAD
-    )
-    return max(1, min(machine.threads, int(sum(rough_cycles(nest, machine) for nest in nests) / each)))
+    cycles = sum(rough_cycles(nest, machine) for nest in nests)
+    if any(nest.section is Section.BACKWARD for nest in nests):
+        updated = sum(buffer.size for nest in nests for buffer in nest.writes if buffer.role is Role.VARIABLE)
+        useful = cycles / (CYCLES_PER_TRAINING_THREAD + min(updated, MOST_CYCLES_PASSING_WEIGHTS))
+    else:
+        weights = sum(ref.buffer.size for n in nests if n.product for ref in n.operands if not ref.buffer.batched)
+        reading = weights / FLOATS_READ_PER_CYCLE if weights > machine.level2 else 0
+        useful = max(cycles, reading) / CYCLES_PER_INFERENCE_THREAD
+    return max(1, min(machine.threads, int(useful)))

@@ -8,9 +8,7 @@ from typing import Any, TypeVar
 
 import numpy as np
 
-from nnspec.data.memory import memory_limit
 from nnspec.data.preprocessing import Preprocessing
-from nnspec.errors import NnspecError
 from nnspec.graph.network import Network
 from nnspec.training.minibatch import Arrays, scaling_variables
 
@@ -23,18 +21,6 @@ def cpu_backend(threads: int | None) -> Any:
     from nnspec.cpu.backend import CpuBackend
 
     return CpuBackend(threads)
-
-
-def require_memory(needed: int, purpose: str, help: str) -> None:
-    import psutil
-
-    available = min(memory_limit(), psutil.virtual_memory().available + psutil.Process().memory_info().rss)
-    if needed > available:
-        raise NnspecError(f"{purpose} needs {_gigabytes(needed)} of memory, and there is {_gigabytes(available)}", help)
-
-
-def _gigabytes(count: int) -> str:
-    return f"{count / 1e9:,.1f} GB"
 
 
 class Engine:

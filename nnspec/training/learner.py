@@ -19,10 +19,11 @@ from nnspec.graph.network import Network
 from nnspec.graph.objective import check_training
 from nnspec.graph.settings import TrainSettings
 from nnspec.loading import Source
+from nnspec.memory import require_memory
 from nnspec.passes.footprint import training_bytes
 from nnspec.training import engine
 from nnspec.training.checks import checked_weights
-from nnspec.training.engine import Engine, require_memory
+from nnspec.training.engine import Engine
 from nnspec.training.minibatch import Arrays
 from nnspec.training.objective import Objective
 from nnspec.training.pretrained import Pretrained

@@ -1,11 +1,13 @@
 """The generated module, its cache, and the threads that run it."""
 
+import gc
 import os
 import re
 import signal
 import subprocess
 import sys
 import threading
+import time
 from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
@@ -21,6 +23,7 @@ from nnspec.cpu.kit import Kernel
 from nnspec.cpu.program import CpuProgram
 from nnspec.cpu.tile import kernel_module
 from nnspec.cpu.variables import Variables
+from nnspec.errors import NnspecError
 from nnspec.ir.autodiff import gradient
 from nnspec.ir.compositions import linear
 from nnspec.ir.reductions import total
@@ -183,6 +186,32 @@ def test_ctrl_c_strands_no_thread():
     backend.write("w", np.zeros((64, 48)))
     train()
     np.testing.assert_array_equal(backend.read("w"), after(1))
+
+
+def test_a_job_wakes_threads_that_have_gone_to_sleep():
+    backend, train = threaded()
+    for nap in (0, 0.03, 0.0005, 0.002, 0.03):
+        time.sleep(nap)
+        train()
+    np.testing.assert_array_equal(backend.read("w"), after(5))
+
+
+def test_threads_end_with_their_back_end():
+    before = set(threading.enumerate())
+    backend, train = threaded()
+    train()
+    hired = set(threading.enumerate()) - before
+    del backend, train
+    gc.collect()
+    for thread in hired:
+        thread.join(60)
+    assert hired and not any(thread.is_alive() for thread in hired)
+
+
+def test_buffers_beyond_the_memory_limit_are_refused(monkeypatch):
+    monkeypatch.setattr("nnspec.memory.memory_limit", lambda: 100)
+    with pytest.raises(NnspecError, match="running the network needs"):
+        CpuBackend().compile(descent(rows=7))
 
 
 def test_other_processes_fill_the_cache(tmp_path, monkeypatch):

@@ -10,7 +10,8 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from PIL import Image
 
-from nnspec.data import cache, fields, memory, pixels
+from nnspec import memory
+from nnspec.data import cache, fields, pixels
 from nnspec.data.settings import Crop, Flip
 from nnspec.data.splits import Epoch
 

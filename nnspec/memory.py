@@ -2,6 +2,8 @@
 
 from pathlib import Path
 
+from nnspec.errors import NnspecError
+
 _CGROUPS = Path("/sys/fs/cgroup")
 _MEMBERSHIP = Path("/proc/self/cgroup")
 
@@ -14,6 +16,18 @@ def memory_limit() -> int:
     if hasattr(psutil, "RLIMIT_DATA"):
         limits.append(psutil.Process().rlimit(psutil.RLIMIT_DATA)[0])
     return min(limit for limit in limits if limit > 0)
+
+
+def require_memory(needed: int, purpose: str, help: str) -> None:
+    import psutil
+
+    available = min(memory_limit(), psutil.virtual_memory().available + psutil.Process().memory_info().rss)
+    if needed > available:
+        raise NnspecError(f"{purpose} needs {_gigabytes(needed)} of memory, and there is {_gigabytes(available)}", help)
+
+
+def _gigabytes(count: int) -> str:
+    return f"{count / 1e9:,.1f} GB"
 
 
 def _cgroup_limits() -> list[int]:
