@@ -21,6 +21,7 @@ from nnspec.cpu.entry import entry_module
 from nnspec.cpu.host import Target
 from nnspec.cpu.kit import Kernel
 from nnspec.cpu.program import CpuProgram
+from nnspec.cpu.team import Teams
 from nnspec.cpu.tile import kernel_module
 from nnspec.cpu.variables import Variables
 from nnspec.errors import NnspecError
@@ -90,7 +91,7 @@ def test_the_printed_module_is_the_code_that_runs():
     def loss(edit):
         blueprint = Blueprint.of(plan(descent(), Machine(8, 16, 1)))
         edited = Blueprint(edit(blueprint.source), blueprint.threads, blueprint.arena, blueprint.arrays)
-        return CpuProgram(edited, None, Variables())({"x": np.ones((1, 96, 48))})["loss"][0] / (96 * 64)
+        return CpuProgram(edited, None, Variables(), Teams())({"x": np.ones((1, 96, 48))})["loss"][0] / (96 * 64)
 
     assert loss(str) == pytest.approx(np.tanh(0.5), rel=1e-4)
     assert loss(lambda source: source.replace("+ 0.5", "+ 0.25")) == pytest.approx(np.tanh(0.25), rel=1e-4)
