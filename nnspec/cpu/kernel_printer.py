@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections import Counter
 from collections.abc import Hashable, Iterator, Mapping
 
-from nnspec.loops.expr import REDUCTIONS, Expr, Ref, walk
+from nnspec.loops.expr import REDUCTIONS, Expr, Ref
 from nnspec.loops.index import BATCH, Digit, Index
 from nnspec.loops.nest import Buffer, Nest
 from nnspec.loops.schedule import Schedule
@@ -54,7 +54,7 @@ class KernelPrinter:
     def _statements(self) -> Iterator[str]:
         values = [store.value for store in self.nest.stores]
         uses = Counter([*values, *(part for expr in self.nest.exprs for part in expr.parts)])
-        outside = set(walk(values, into_reductions=False))
+        outside = set(self.nest.after_reducing)
         for expr in self.nest.exprs:
             overwritten = expr.op == "load" and expr.data.buffer in self.nest.writes and len(values) > 1
             worth_a_name = expr in outside and expr.op != "number" and (uses[expr] > 1 or overwritten)

@@ -45,7 +45,6 @@ class _Kernel:
         self.builder, self.nest, self.schedule = builder, nest, schedule
         self.cells = Cells(builder, nest, schedule, pointers)
         self.steps = {axis: schedule.tile.get(axis, 1) for axis in nest.extents}
-        self.after_reducing = walk((store.value for store in nest.stores), into_reductions=False)
         self.blocked = [axis for axis, _ in schedule.loops if axis in nest.reduced]
         if self.blocked:
             # Between the blocks of a long reduction, each tile's sums wait here, in the order of the tiles.
@@ -112,7 +111,7 @@ class _Kernel:
 
     def _tile(self, points: list[Point], ranges: Ranges) -> None:
         if self.schedule.prefetch:
-            loaded = [expr.data for expr in self.after_reducing if expr.op == "load"]
+            loaded = [expr.data for expr in self.nest.after_reducing if expr.op == "load"]
             for ref in dict.fromkeys([*loaded, *(store.ref for store in self.nest.stores)]):
                 if len(ref.axes) > 1 and not ref.ids:
                     self.cells.prefetch(ref, points)
@@ -191,7 +190,7 @@ class _Kernel:
             self.cells.remember(expr, point, value)
 
     def _store(self, points: list[Point]) -> None:
-        overwritten = [e for e in self.after_reducing if e.op == "load" and e.data.buffer in self.nest.writes]
+        overwritten = [e for e in self.nest.after_reducing if e.op == "load" and e.data.buffer in self.nest.writes]
         for point in points:
             for expr in overwritten:
                 self.cells.value(expr, point)

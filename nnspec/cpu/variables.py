@@ -2,12 +2,16 @@
 
 from __future__ import annotations
 
+import mmap
 import threading
 from typing import Protocol
 
 import numpy as np
 
 from nnspec.cpu.blueprint import Array
+from nnspec.loops.schedule import FLOAT_BYTES
+
+LARGE = 2**18  # values
 
 
 class Holder(Protocol):
@@ -33,7 +37,7 @@ class Variables:
 
     def write(self, name: str, value: np.ndarray) -> None:
         with self.lock:
-            self._written[name], self._current[name], self._borrower = np.array(value, np.float32), [], None
+            self._written[name], self._current[name], self._borrower = _copy(value), [], None
 
     def lend(self, program: Holder) -> None:
         """Brings the program's copies up to date, and makes them the only ones of those that it is about to change."""
@@ -47,3 +51,12 @@ class Variables:
                 self._written.pop(name, None)
         self._current.update({name: [program] for name in program.updated})
         self._borrower = program
+
+
+def _copy(value: np.ndarray) -> np.ndarray:
+    """A large one gets pages of its own, which go back to the system as soon as a program has taken it over."""
+    if np.size(value) < LARGE:
+        return np.array(value, np.float32)
+    copy = np.ndarray(value.shape, np.float32, mmap.mmap(-1, FLOAT_BYTES * value.size, mmap.MAP_PRIVATE))
+    copy[...] = value
+    return copy

@@ -85,6 +85,16 @@ class Nest:
         return [index for ref in self.refs for index in ref.indices] + positions
 
     @cached_property
+    def blocks(self) -> set[tuple[str, int]]:
+        """Each axis that addresses a buffer in blocks, with their size."""
+        return {item for index in self.indices for item in index.blocks.items()}
+
+    @cached_property
+    def after_reducing(self) -> list[Expr]:
+        """The formulas outside the loops of its reductions."""
+        return walk((store.value for store in self.stores), into_reductions=False)
+
+    @cached_property
     def reductions(self) -> list[Expr]:
         return [expr for expr in self.exprs if expr.op in REDUCTIONS]
 

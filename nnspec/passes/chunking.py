@@ -12,6 +12,7 @@ from nnspec.loops.schedule import Machine
 # Rows of a product that repay one pass over its weights: when these stay in cache, and when they do not.
 ROWS_FOR_SMALL_WEIGHTS, ROWS_FOR_LARGE_WEIGHTS = 24, 96
 ROWS_OF_A_TILE = 6
+MOST_HELD = 32  # second caches' worth of samples that may be kept for units waiting on a loop to end
 UNEVENNESS = 1.15  # the busiest thread's load over the mean, at most
 
 
@@ -42,7 +43,8 @@ def chunk(units: list[Unit], machine: Machine) -> list[Unit | ChunkLoop]:
     for unit in units:
         follows_waiting = any(other in waiting for other in before[unit])
         if wanted := _loop_for(unit, machine):
-            if not loop or follows_waiting or not _may_join(loop, wanted, machine):
+            held = sum(buffer.size for other in waiting for buffer in other.reads if buffer.batched)
+            if not loop or follows_waiting or held > MOST_HELD * machine.level2 or not _may_join(loop, wanted, machine):
                 close()
                 loop = wanted
             else:

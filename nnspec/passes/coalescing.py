@@ -16,7 +16,7 @@ def coalesce(nest: Nest, machine: Machine, keep: Collection[str] = ()) -> Nest:
     axes = dict(sorted(nest.axes.items(), key=lambda item: -(address.stride(item[0]) or float("inf"))))
     reduced = dict(nest.reduced)
     indices = set(nest.indices)
-    fixed = {axis for index in indices for axis in index.blocks}.union(keep)
+    fixed = {axis for axis, _ in nest.blocks}.union(keep)
     strides = {axis: [index.stride(axis) for index in indices] for axis in nest.extents}
     overlapping, gone = set(nest.overlapping), []
     for extents in (axes, reduced):

@@ -30,7 +30,17 @@ _CROWDING = ("exp", "log", "log1p", "tanh", "sigmoid", "erf")  # their constants
 
 def fuse(units: list[Unit]) -> list[Unit]:
     units = [_fuse_scan(unit) if isinstance(unit, Scan) else unit for unit in units]
-    return _without_dead_stores(_Fusion(units, in_scan=False).result())
+    return _updating_early(_without_dead_stores(_Fusion(units, in_scan=False).result()))
+
+
+def _updating_early(units: list[Unit]) -> list[Unit]:
+    """An update that could not join its gradient follows it at once, while that is in the cache, and frees it."""
+    before = prerequisites(units)
+    ranks: dict[Unit, int] = {}
+    for position, unit in enumerate(units):
+        only_updates = all(buffer.role is Role.VARIABLE for buffer in unit.writes)
+        ranks[unit] = max(map(ranks.__getitem__, before[unit]), default=position) if only_updates else position
+    return sorted(units, key=ranks.__getitem__)
 
 
 def _fuse_scan(scan: Scan) -> Scan:

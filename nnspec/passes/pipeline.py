@@ -33,7 +33,7 @@ def plan(stage: Stage, machine: Machine, every_thread: bool = False) -> Plan:
     """Small stages get fewer of the machine's threads, unless `every_thread`."""
     stage = simplify(stage, machine)
     stage = differentiate(stage)
-    stage = recompute_transforms(stage)
+    stage = recompute_transforms(stage, machine)
     units = lower(stage)
     if not every_thread:
         machine = replace(machine, threads=_useful_threads(units, machine))

@@ -49,13 +49,17 @@ def _multiply_before_lookup(node: Tensor) -> Tensor | None:
     return gather(einsum(formula, table, weight), ids)
 
 
-def recompute_transforms(stage: Stage) -> Stage:
-    """Winograd's transform of a layer's input is larger than the input, so the backward pass makes it again."""
+def recompute_transforms(stage: Stage, machine: Machine) -> Stage:
+    """Winograd's transform is larger than what it transforms. The backward pass makes it again, of each layer's input
+    and of weights that are far larger than a core's cache."""
+
+    def is_bulky(node: Tensor) -> bool:
+        return isinstance(node.op, Mix) and (node.batched or node.size > 4 * machine.level2)
 
     def rule(node: Tensor) -> Tensor | None:
         if not (isinstance(node.op, Einsum) and node.origin.backward):
             return None
-        args = tuple(again(arg) if isinstance(arg.op, Mix) and arg.batched else arg for arg in node.args)
+        args = tuple(again(arg) if is_bulky(arg) else arg for arg in node.args)
         return Tensor(node.op, args, node.shape)
 
     def again(node: Tensor) -> Tensor:

@@ -28,7 +28,7 @@ def _over_tiles(axes: list[str], tiling: Tiling) -> Loops:
 
 def _in_memory_order(nest: Nest, tiling: Tiling) -> Loops:
     """The nest's own order, but a whole panel at a time where a buffer is cut into panels."""
-    panels = {axis: block for index in nest.indices for axis, block in index.blocks.items() if axis in nest.axes}
+    panels = {axis: block for axis, block in sorted(nest.blocks) if axis in nest.axes}
     outer = [(axis, max(block, tiling.tile.get(axis, 1))) for axis, block in panels.items()]
     return outer + [loop for loop in _over_tiles(list(nest.axes), tiling) if loop not in outer]
 

@@ -44,13 +44,13 @@ def choose_tiling(nest: Nest, machine: Machine, packable: Collection[Ref] = ()) 
     if nest.product:
         tilings = [tiling for vector in vectors for tiling in _product_tilings(nest, machine, vector, packable)]
         if tilings:
-            return min(tilings, key=lambda tiling: tiling.cycles)
+            best = min(tilings, key=lambda tiling: tiling.cycles)
+            return best._replace(tile=best.tile | _unrolled_steps(nest, best))
     return min((_plain_tiling(nest, machine, vector) for vector in [*vectors, None]), key=lambda t: t.cycles)
 
 
 def _fits_blocks(nest: Nest, axis: str, step: int) -> bool:
-    blocks = {index.blocks.get(axis) for index in nest.indices}
-    return all(block % step == 0 or step % block == 0 for block in blocks if block)
+    return all(block % step == 0 or step % block == 0 for blocked, block in nest.blocks if blocked == axis)
 
 
 def _across(nest: Nest, vector: str | None) -> str | None:
@@ -75,9 +75,8 @@ def _finishing_cycles(nest: Nest, vector: str | None, live: int) -> float:
         vector, live, across_lanes = None, 1, 4 * len(nest.reductions)
     else:
         across_lanes = 0
-    outer = walk((store.value for store in nest.stores), into_reductions=False)
     stores = sum((1 + adds) * (1.6 * live if scattered(ref, vector) else 1) for ref, _, adds in nest.stores)
-    return _issue_cycles(outer, vector, live, _across(nest, vector)) + stores + across_lanes
+    return _issue_cycles(nest.after_reducing, vector, live, _across(nest, vector)) + stores + across_lanes
 
 
 def _plain_tiling(nest: Nest, machine: Machine, vector: str | None) -> Tiling:
@@ -142,9 +141,7 @@ def _product_tilings(nest: Nest, machine: Machine, vector: str, packable: Collec
             cycles *= DOT_PRODUCT_PENALTY
         elif tile[vector] % LINE and tile[vector] < nest.extents[vector]:
             cycles *= SPLIT_LINE_PENALTY
-        yield Tiling(
-            cycles + packing * PACKING, vector, lanes, tile | _unrolled_steps(nest, vector, math.prod(counts.values()))
-        )
+        yield Tiling(cycles + packing * PACKING, vector, lanes, tile)
 
 
 def _full_and_tail(extent: int, count: int) -> list[tuple[int, int]]:
@@ -177,9 +174,10 @@ def _tile_shapes(nest: Nest, machine: Machine, vector: str, lanes: int, units: d
                         yield {outer: height, rows: units[rows], columns: width}
 
 
-def _unrolled_steps(nest: Nest, vector: str, sums: int) -> dict[str, int]:
+def _unrolled_steps(nest: Nest, tiling: Tiling) -> dict[str, int]:
     axis, extent = list(nest.reduced.items())[-1]
-    if axis == vector:
+    if axis == tiling.vector:
         return {}
+    sums = math.prod(tiling.tile.values()) // tiling.lanes
     factors = range(1, min(8, max(2, UNROLLED_BODY // sums)) + 1)
     return {axis: max(k for k in factors if extent % k == 0 and _fits_blocks(nest, axis, k))}
