@@ -7,7 +7,7 @@ from benchmarks.report import Report, Table, megabytes
 from benchmarks.step_race import PACKAGES, Race, StepTimes, peers_for
 from benchmarks.suites import Options
 from benchmarks.workloads import STANDARD
-from nnspec.graph.summary import training_memory
+from nnspec.training.memory_use import training_memory
 from nnspec.training.trainer import Trainer, Watcher
 
 NAMES = tuple(STANDARD)
@@ -39,4 +39,4 @@ def buffer_bytes(job: Job) -> tuple[int, int]:
     epoch, buffers = ours.training(job), _Buffers()
     epoch(steps=1, watchers=[buffers])
     spec = ours.load(job).spec
-    return training_memory(spec.network(), spec.train, job.batch), buffers.bytes
+    return training_memory(spec, spec.network(), job.batch), buffers.bytes

@@ -36,13 +36,14 @@ def inspect(
 ) -> None:
     """Show each step's shape, parameters, multiply-adds and receptive field, and the memory to train."""
     from nnspec.graph.reading_data import network_from_data
-    from nnspec.graph.summary import summarize, training_memory
+    from nnspec.graph.summary import summarize
     from nnspec.loading import open_source
+    from nnspec.training.memory_use import training_memory
 
     source = open_source(path, overrides(set_))
     spec, network = source.spec, network_from_data(source.spec) if source.weights is None else source.network
     batch = batch or _batch_of(spec)
-    steps, memory = summarize(network), training_memory(network, spec.train, batch)
+    steps, memory = summarize(network), training_memory(spec, network, batch)
     described = list(_described(network, source.weights, spec.train.seed)) if weights else []
     for warning in network.warnings:
         say(f"{warning}\n")

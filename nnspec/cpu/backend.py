@@ -17,7 +17,7 @@ from nnspec.ir.reductions import einsum
 from nnspec.ir.sources import variable
 from nnspec.ir.stage import Stage
 from nnspec.ir.tensor import Batch
-from nnspec.loops.schedule import Machine
+from nnspec.loops.schedule import FLOAT_BYTES, Machine
 from nnspec.passes.pipeline import plan
 from nnspec.passes.plan import Plan
 
@@ -37,6 +37,9 @@ class CpuBackend:
 
     def source(self, stage: Stage) -> str:
         return self._blueprint(stage).source
+
+    def memory_bytes(self, stage: Stage) -> int:
+        return self._planner(stage)().arena * FLOAT_BYTES
 
     def compile(self, stage: Stage) -> CpuProgram:
         return CpuProgram(self._blueprint(stage), self._planner(stage), self._variables, self._teams)

@@ -1,19 +1,14 @@
-"""What `inspect` tells of a network: for each step its size, its cost and its working; and the memory to train it."""
+"""What `inspect` tells of a network: for each step its size, its cost and its working."""
 
 from __future__ import annotations
 
 from dataclasses import dataclass
 
-from nnspec.formulas.optimizers import slot_count
 from nnspec.graph.network import Network
 from nnspec.graph.reach import receptive_fields
-from nnspec.graph.settings import TrainSettings
 from nnspec.graph.steps import Step
-from nnspec.ir.sources import feed
-from nnspec.ir.tensor import Batch, Shape
+from nnspec.ir.tensor import Shape
 from nnspec.layers.parameters import Parameter
-from nnspec.layers.scope import Training
-from nnspec.passes.footprint import training_bytes
 
 
 @dataclass(frozen=True)
@@ -60,11 +55,3 @@ def _field_working(step: Step, fields: dict[str, Shape]) -> list[str]:
 
 def by_axes(lengths: Shape | None) -> str:
     return "x".join(map(str, lengths)) if lengths else "-"
-
-
-def training_memory(network: Network, train: TrainSettings, batch: int) -> int:
-    """Bytes, for weights, optimizer state and a batch's buffers."""
-    per_sample = (Batch(batch),)
-    training = Training(feed("live samples", per_sample), feed("sample keys", per_sample))
-    trace = network.trace(network.feeds(batch), training)
-    return training_bytes(trace.outputs.values(), slot_count(train.optimizer.name, train.optimizer.arguments))

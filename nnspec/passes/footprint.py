@@ -1,4 +1,4 @@
-"""The memory that training will need, estimated from the forward pass alone so that `inspect` answers at once."""
+"""The memory that training will need, estimated from the forward pass alone where planning would take too long."""
 
 from __future__ import annotations
 
@@ -22,20 +22,22 @@ _KEEP_ARGUMENTS = ("mul", "div", "abs", "log", "log1p", "erf", "maximum")
 def training_bytes(outputs: Iterable[Tensor], optimizer_slots: int) -> int:
     """`outputs` are traced in training mode at the real batch; the optimizer keeps `optimizer_slots` per weight.
 
-    The factors of the terms that come and go during a step were fitted to the real plans of some forty networks.
+    The factors of the terms that come and go during a step were fitted to the real plans of some twenty deep networks.
     """
     nodes = simplify(Stage({str(k): output for k, output in enumerate(outputs)}), _TYPICAL).nodes
     products = [node for node in nodes if isinstance(node.op, Einsum)]
     weights = sum(node.size for node in nodes if isinstance(node.op, Variable))
     kept = _kept_for_backward(nodes, products).values()
-    gradients_in_flight = 1.2 * max(kept, default=0)
+    gradients_in_flight = 0.15 * max(kept, default=0)
     through_time = 1.4 * sum(product.size for product in products if isinstance(product.args[0].op, State))
-    copies_of_small_weights = 5 * sum(product.args[1].size for product in products if _has_small_weight(product))
+    copies_of_small_weights = 4 * sum(product.args[1].size for product in products if _has_small_weight(product))
     winograd = [product for product in products if isinstance(product.args[0].op, Mix)]
-    transforms = 4.6 * max((product.args[1].size for product in winograd), default=0)
+    direct = [product.args[1] for product in products if product not in winograd and not product.args[1].batched]
+    transposes = sum(weight.size for weight in direct if weight.size <= _TYPICAL.level2)
+    transforms = 2.9 * max((product.args[1].size for product in winograd), default=0)
     transforms += 0.25 * max((product.size + product.args[0].size for product in winograd), default=0)
-    passing = gradients_in_flight + through_time + copies_of_small_weights + transforms
-    return FLOAT_BYTES * (weights * (1 + optimizer_slots) + round(0.9 * sum(kept) + passing))
+    passing = gradients_in_flight + through_time + copies_of_small_weights + transposes + transforms
+    return FLOAT_BYTES * (weights * (1 + optimizer_slots) + round(0.95 * sum(kept) + passing))
 
 
 def _has_small_weight(product: Tensor) -> bool:

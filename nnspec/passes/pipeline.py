@@ -2,6 +2,9 @@
 
 from __future__ import annotations
 
+import gc
+from collections.abc import Iterator
+from contextlib import contextmanager
 from dataclasses import replace
 
 from nnspec.ir.autodiff import differentiate
@@ -29,6 +32,19 @@ FLOATS_READ_PER_CYCLE = 4  # of weights that are too large for one core's cache
 MOST_CYCLES_PASSING_WEIGHTS = 100_000  # small weights go from core to core each step; large ones are divided
 
 
+@contextmanager
+def _without_collecting() -> Iterator[None]:
+    """The passes make many small objects and few cycles. Looking for those would take a third of the time."""
+    was_on = gc.isenabled()
+    gc.disable()
+    try:
+        yield
+    finally:
+        if was_on:
+            gc.enable()
+
+
+@_without_collecting()
 def plan(stage: Stage, machine: Machine, every_thread: bool = False) -> Plan:
     """Small stages get fewer of the machine's threads, unless `every_thread`."""
     stage = simplify(stage, machine)

@@ -12,7 +12,6 @@ from nnspec import loading
 from nnspec.data.dataset import Dataset
 from nnspec.data.preprocessing import Preprocessing
 from nnspec.data.source import DataSource
-from nnspec.data.wants import InputWant, Wants
 from nnspec.errors import NnspecError
 from nnspec.formulas.optimizers import slot_count
 from nnspec.graph.network import Network
@@ -114,10 +113,7 @@ class Learner:
     def objective(self, settings: TrainSettings) -> Objective:
         key = repr(settings.loss)
         if key not in self._objectives:
-            network = self.network
-            inputs = tuple(InputWant(one.name, one.shape, one.ids) for one in network.inputs)
-            wants = Wants(inputs, self.spec.wants(settings, network).targets)
-            self._objectives[key] = Objective(network, settings, wants, self.spec.data.target_is_input)
+            self._objectives[key] = Objective.of(self.spec, self.network, settings)
         return self._objectives[key]
 
     def task(self, settings: TrainSettings, preprocessing: Preprocessing | None) -> Task:

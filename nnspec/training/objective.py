@@ -10,11 +10,12 @@ from dataclasses import dataclass
 import numpy as np
 
 from nnspec.argument_types import Choice
-from nnspec.data.wants import Wants
+from nnspec.data.wants import InputWant, Wants
 from nnspec.formulas.losses import LOSS_AFTER
 from nnspec.graph.network import Network, Trace
 from nnspec.graph.objective import loss_terms
 from nnspec.graph.settings import TrainSettings
+from nnspec.graph.spec import Spec
 from nnspec.ir.reductions import argmax, mean
 from nnspec.ir.scalar import equal
 from nnspec.ir.sources import variable
@@ -43,6 +44,11 @@ class Objective:
         self.classifying = [name for name, kind in self.kinds.items() if kind != "numbers" and name not in copied]
         self.balanced = [term.result for term in self.terms if term.loss.arguments.get("weights") == "balanced"]
         self.text = " + ".join(map(self._describe, self.terms))
+
+    @classmethod
+    def of(cls, spec: Spec, network: Network, settings: TrainSettings) -> Objective:
+        inputs = tuple(InputWant(one.name, one.shape, one.ids) for one in network.inputs)
+        return cls(network, settings, Wants(inputs, spec.wants(settings, network).targets), spec.data.target_is_input)
 
     def _describe(self, term: Term) -> str:
         weight = "" if term.weight == 1 else f"{term.weight} * "

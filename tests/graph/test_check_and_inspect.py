@@ -2,6 +2,7 @@ import json
 import subprocess
 import sys
 
+import numpy as np
 import pytest
 
 from nnspec.bundled_files import SPECS
@@ -88,6 +89,20 @@ def test_shared_weights_count_once(nnspec):
 def test_memory_grows_with_the_batch(nnspec):
     small, large = (nnspec("inspect", SPECS / "lenet.nn", "--json", "--batch", n)["memory_bytes"] for n in (16, 1024))
     assert small < large
+
+
+@pytest.mark.parametrize(("depth", "tolerance"), [(2, 0), (30, 0.1)])
+def test_memory_is_that_of_the_compiled_step(nnspec, saved, depth, tolerance):
+    from nnspec import compile
+    from nnspec.training.trainer import Watcher
+
+    class Buffers(Watcher):
+        def started(self, trainer):
+            self.size = trainer.stepper.program.memory_bytes
+
+    text = "net { input x: [40] -> " + "dense(200) -> relu -> " * depth + "dense(3) -> softmax }\ntrain { batch = 64 }"
+    compile(text).fit(np.zeros((64, 40)), np.arange(64) % 3, epochs=1, watchers=[buffers := Buffers()])
+    assert nnspec("inspect", saved(text), "--json")["memory_bytes"] == pytest.approx(buffers.size, rel=tolerance)
 
 
 def test_explain_shows_the_arithmetic(nnspec):

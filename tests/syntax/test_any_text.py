@@ -9,10 +9,11 @@ from networks import codes
 from nnspec.bundled_files import SPECS
 from nnspec.data.wants import Facts
 from nnspec.graph.spec import Spec
-from nnspec.graph.summary import summarize, training_memory
+from nnspec.graph.summary import summarize
 from nnspec.layers import LAYERS
 from nnspec.syntax.diagnostics import SpecError
 from nnspec.syntax.syntax_errors import KEYWORDS
+from nnspec.training.memory_use import training_memory
 
 TOKEN = re.compile(r'"[^"\n]*"|[\w.]+|->|\*\*|//|[<>=]=|\S|\n')
 VALUES = ["0", "-1", "1", "2", "3", "0.5", "1e30", "99999999999", "[]", "[1]", "[[1], 2]", '""', '"a"', "true", "2**-1"]
@@ -43,7 +44,7 @@ def use(text, name):
     names = [given.name for given in spec.wants().inputs]
     network = spec.network(Facts(dict.fromkeys(names, (8,)), {}, 5) if spec.needs_data else None)
     summarize(network)
-    training_memory(network, spec.train, 1)
+    training_memory(spec, network, 1)
     Spec.from_stored(spec.stored()).network(network.facts)
 
 
