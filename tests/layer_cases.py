@@ -164,6 +164,7 @@ CASES = [
     single(SEQUENCE, "gru(5, keep=last)", nn.GRU(6, 5, batch_first=True), final_states),
     single(SEQUENCE, "gru(3, bidirectional=true)", nn.GRU(6, 3, batch_first=True, bidirectional=True), every_step),
     single("input x: [1, 6]", "lstm(2)", nn.LSTM(6, 2, batch_first=True), every_step),
+    Case("input x: [83, 4]", "attention(2, causal=true)", lambda w, x: attend(w, x, 2, causal=True)),
     Case(SEQUENCE, "attention(2)", lambda w, x: attend(w, x, 2)),
     Case(SEQUENCE, "attention(3, causal=true, bias=false)", lambda w, x: attend(w, x, 3, causal=True, bias=False)),
     Case(SEQUENCE, "position", lambda w, x: x + w["position1.weight"]),

@@ -1,5 +1,6 @@
 """The layers of a transformer."""
 
+import itertools
 import math
 
 from nnspec.argument_types import Choice, Rate, Size
@@ -7,13 +8,15 @@ from nnspec.ir.compositions import linear, merge_features, softmax, split_featur
 from nnspec.ir.reductions import einsum
 from nnspec.ir.scalar import where
 from nnspec.ir.sources import iota
-from nnspec.ir.tensor import Tensor
-from nnspec.ir.views import narrow, split
+from nnspec.ir.tensor import Tensor, constant
+from nnspec.ir.views import broadcast, concat, narrow, split
 from nnspec.layers import normalization
 from nnspec.layers.parameters import Init, glorot, normal, zeros
 from nnspec.layers.registry import layer
 from nnspec.layers.scope import Scope, StepError
 from nnspec.layers.shapes import SEQUENCE
+
+BLOCK, MOST_BLOCKS = 32, 4  # smaller or more blocks gain little, and take longer to compile
 
 
 @layer
@@ -41,11 +44,28 @@ def attention(
         return y + scope.param(prefix + "bias", (units,), zeros) if bias else y
 
     queries, keys, values = (split_features(part, heads) for part in split(project(x, "in_proj_", 3 * width), 3))
-    scores = einsum("nthd,nshd->nhts", queries, keys) / math.sqrt(width // heads)
-    if causal:
-        scores = where(iota(1, length) > iota(length, 1), -math.inf, scores)
-    shares = normalization.dropout(softmax(scores), scope, dropout)
-    return project(merge_features(einsum("nhts,nshd->nthd", shares, values)), "out_proj.", width)
+    whole = broadcast(constant(1), (x.shape[0], heads, length, length))
+    kept = normalization.dropout(whole, scope, dropout)
+
+    def attend(start: int, stop: int) -> Tensor:
+        """For some of the steps. None of them sees past `stop`."""
+        count = stop - start
+        scores = einsum("nthd,nshd->nhts", narrow(queries, 1, start, count), narrow(keys, 1, 0, stop))
+        scores = scores / math.sqrt(width // heads)
+        shares = softmax(where(iota(1, stop) > iota(count, 1) + start, -math.inf, scores) if causal else scores)
+        if kept is not whole:
+            shares = shares * narrow(narrow(kept, 2, start, count), 3, 0, stop)
+        return einsum("nhts,nshd->nthd", shares, narrow(values, 1, 0, stop))
+
+    edges = _block_edges(length) if causal and scope.training else [0, length]
+    mixed = concat(list(itertools.starmap(attend, itertools.pairwise(edges))), 1)
+    return project(merge_features(mixed), "out_proj.", width)
+
+
+def _block_edges(length: int) -> list[int]:
+    """Taking the steps in a few blocks skips most of the scores that a causal mask would throw away."""
+    size = BLOCK * math.ceil(length / MOST_BLOCKS / BLOCK)
+    return [0, *range(size, length - BLOCK // 2 + 1, size), length]
 
 
 @layer

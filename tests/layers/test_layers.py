@@ -1,5 +1,7 @@
 """What a comparison with PyTorch cannot show: starting values, dropout, frozen steps, and users' own layers."""
 
+import sys
+
 import numpy as np
 import pytest
 from networks import codes, forward, net
@@ -63,6 +65,21 @@ def test_dropout_zeroes_its_share_and_keeps_the_mean():
     assert ((first == 0) & (second == 0)).mean() == pytest.approx(0.25**2, abs=0.01)
     assert ((first[0] == 0) & (first[1] == 0)).mean() == pytest.approx(0.25**2, abs=0.015)
     assert (forward(network, np.ones(5000)) == 2).all()
+
+
+def test_attention_in_blocks_drops_the_shares_that_it_would_whole(monkeypatch):
+    def result():
+        network = net("input x: [70, 4] -> attention(2, causal=true, dropout=0.5)")
+        backend = Interpreter()
+        for name, held in network.parameters.items():
+            backend.write(name, held.initial(0))
+        program = backend.compile(Stage(dict(in_training(network, 2).outputs)))
+        (y,) = program({"x": np.random.default_rng(0).normal(size=(1, 2, 70, 4)), "keys": [[1, 2]]}).values()
+        return y
+
+    in_blocks = result()
+    monkeypatch.setattr(sys.modules["nnspec.layers.attention"], "BLOCK", 128)
+    np.testing.assert_allclose(in_blocks, result(), atol=1e-12)
 
 
 def test_a_frozen_batchnorm_keeps_its_statistics_wherever_it_is_reused():
