@@ -2,11 +2,12 @@
 
 from __future__ import annotations
 
+import math
 from dataclasses import dataclass, replace
 
 import numpy as np
 
-from nnspec.data.fields import CHUNK_VALUES, Field, computed, feature_axis, floats, per_feature, reshaped, statistics
+from nnspec.data.fields import Field, computed, feature_axis, floats, per_feature, reshaped, statistics
 from nnspec.data.parts import Origin
 from nnspec.data.settings import Normalize
 from nnspec.data.wants import InputWant, Shape
@@ -42,7 +43,7 @@ class InputCoding:
         if self.dtype == field.dtype == "uint8":
             return field
         ready = self.dtype == field.dtype and not (self.ids or self.scale)
-        if ready and isinstance(field, np.ndarray) and field.flags.c_contiguous and _all_finite(field):
+        if ready and isinstance(field, np.ndarray) and field.flags.c_contiguous and _surely_finite(field):
             return field
 
         def take(rows: np.ndarray) -> np.ndarray:
@@ -69,10 +70,9 @@ class InputCoding:
             raise NnspecError(message, "give floats, scaled as the training arrays were")
 
 
-def _all_finite(array: np.ndarray) -> bool:
-    """One pass, with no large temporary: `fit` pays for this on every call."""
-    flat = array.reshape(-1)
-    return all(np.isfinite(flat[start : start + CHUNK_VALUES]).all() for start in range(0, len(flat), CHUNK_VALUES))
+def _surely_finite(array: np.ndarray) -> bool:
+    """One pass, with no temporary: `fit` pays for this on every call. A sum that overflows only costs a closer look."""
+    return math.isfinite(np.einsum("i->", array.reshape(-1)))
 
 
 def require(holds: np.ndarray, values: np.ndarray, rows: np.ndarray, origin: Origin, rule: str) -> None:
