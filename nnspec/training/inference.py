@@ -16,7 +16,10 @@ from nnspec.training.checks import checked_inputs
 from nnspec.training.engine import Engine, chunk_size
 from nnspec.training.minibatch import Arrays, Minibatch, input_table, lanes
 
-FEW, SOME, MANY = 8, 64, 256  # besides 1, the batches that programs are compiled for
+FEW, SOME, MANY = 8, 64, 256  # besides 1, the batches that a whole data set is taken in
+# `forward` is called again and again, so it repays a program that wastes fewer rows. Each holds a copy of the weights.
+CLOSER, MOST_BYTES = (1, 2, 4, 6, 8, 12, 16, 20, 24, 32, 40, 48, 64, 128, MANY), 2**30
+PASS_OVERHEAD = 4  # what one more pass through the weights costs, in samples
 MACS_PER_CALL = 4 * 10**9  # about a tenth of a second, so that Ctrl-C is seen to
 LEAST_MACS = 10**5  # counted for any sample, which bounds the rows of a call
 FLOAT32 = np.dtype(np.float32)
@@ -31,12 +34,19 @@ class Inference:
         self._some, self._many = chunk_size(engine.network, SOME), chunk_size(engine.network, MANY)
         self._most = self._many * max(1, MACS_PER_CALL // (self._many * (engine.network.macs + LEAST_MACS)))
         self._programs: dict[int, tuple[Any, int]] = {}
-        self._in_order = lru_cache(16)(lambda count: self._call_for(np.arange(count), count))
+        self._in_order = lru_cache(64)(lambda count: _call_for(*self._closest(count), np.arange(count)))
 
     def program(self, count: int) -> tuple[Any, int]:
-        """The program that suits this many samples, and its capacity."""
+        """The program that suits a data set of this many samples, and its capacity."""
         few_to_spare = -count % self._many <= count // 8
-        samples = 1 if count <= 1 else FEW if count <= 2 * FEW else self._many if few_to_spare else self._some
+        return self._for(1 if count <= 1 else FEW if count <= 2 * FEW else self._many if few_to_spare else self._some)
+
+    def _closest(self, count: int) -> tuple[Any, int]:
+        held = sum(program.memory_bytes for program, _ in self._programs.values())
+        sizes = [size for size in CLOSER if size <= self._many] if held < MOST_BYTES else list(self._programs)
+        return self._for(min(sizes, key=lambda size: -(-count // size) * (size + PASS_OVERHEAD)))
+
+    def _for(self, samples: int) -> tuple[Any, int]:
         if samples not in self._programs:
             capacity = self._engine.backend.capacity(samples)
             batch = Minibatch(self._engine.network, capacity, self._pixels)
@@ -58,20 +68,15 @@ class Inference:
         """The results for these rows, some at a time. They are part of `among` samples, which picks the program."""
         for start in range(0, len(rows), self._most):
             some = rows[start : start + self._most]
-            program, filled = self._call_for(some, among)
+            program, filled = _call_for(*self.program(among), some)
             results = program(tables | {"rows": filled}, len(filled))
             yield {name: _samples(values, len(some)) for name, values in results.items()}
-
-    def _call_for(self, rows: np.ndarray, among: int) -> tuple[Any, np.ndarray]:
-        program, capacity = self.program(among)
-        steps = -(-len(rows) // capacity)
-        return program, lanes(rows[None], steps * capacity).reshape(steps, capacity)
 
     def _slices(self, tables: Arrays, count: int) -> Iterator[Arrays]:
         """Row numbers stay small, since compiled code holds them as float32."""
         for start in range(0, count, self._most):
             some = {name: values[start : start + self._most] for name, values in tables.items()}
-            yield from self.pieces(some, np.arange(min(self._most, count - start)), count)
+            yield self.whole(some, min(self._most, count - start))
 
     def _none(self, tables: Arrays) -> Arrays:
         blank = {name: np.zeros((1, *values.shape[1:]), values.dtype) for name, values in tables.items()}
@@ -91,6 +96,11 @@ class Forward:
             return self._run.whole({self._table: x}, len(x))
         tables = {input_table(name): values for name, values in checked_inputs(self._network, x).items()}
         return self._run.whole(tables, len(tables[self._table]))
+
+
+def _call_for(program: Any, capacity: int, rows: np.ndarray) -> tuple[Any, np.ndarray]:
+    steps = -(-len(rows) // capacity)
+    return program, lanes(rows[None], steps * capacity).reshape(steps, capacity)
 
 
 def _samples(values: np.ndarray, count: int) -> np.ndarray:
