@@ -109,14 +109,16 @@ class _Kernel:
         offsets = [dict(zip(axes, corner)) for corner in corners]
         return [Point(at, min(lanes, sizes[vector] - at[vector]) if vector in at else lanes) for at in offsets]
 
+    def _prefetch(self, points: list[Point]) -> None:
+        loaded = [expr.data for expr in self.nest.after_reducing if expr.op == "load"]
+        for ref in dict.fromkeys([*loaded, *(store.ref for store in self.nest.stores)]):
+            if self.schedule.prefetch and len(ref.axes) > 1 and not ref.ids:
+                self.cells.prefetch(ref, points)
+
     def _tile(self, points: list[Point], ranges: Ranges) -> None:
-        if self.schedule.prefetch:
-            loaded = [expr.data for expr in self.nest.after_reducing if expr.op == "load"]
-            for ref in dict.fromkeys([*loaded, *(store.ref for store in self.nest.stores)]):
-                if len(ref.axes) > 1 and not ref.ids:
-                    self.cells.prefetch(ref, points)
         if self.blocked:
             return self._tile_in_blocks(points, ranges)
+        self._prefetch(points)
         for _, reductions in itertools.groupby(sorted(self.nest.reductions, key=_depth), _depth):
             sums = self._start(list(reductions), points)
             self._reduce(list(self.nest.reduced), Point({}, self.cells.lanes), sums, ranges)
@@ -135,6 +137,8 @@ class _Kernel:
             done = builder.or_(done, ranges[axis][0])
             left = builder.or_(left, builder.sub(INT(self.nest.reduced[axis]), ranges[axis][1]))
 
+        with builder.if_then(builder.icmp_signed("==", left, INT(0))), self.cells.scope():
+            self._prefetch(points)
         with builder.if_then(builder.icmp_signed("!=", done, INT(0))):
             for (_, _, slot), place in zip(sums, places):
                 builder.store(builder.load(place), slot)
