@@ -26,7 +26,7 @@ class Team:
         system = ctypes.CDLL(None)
         system.pthread_mutex_init(ctypes.c_void_p(self.board + SLOT_BYTES * Board.MUTEX), None)
         system.pthread_cond_init(ctypes.c_void_p(self.board + SLOT_BYTES * Board.CONDITION), None)
-        weakref.finalize(self, _dismiss, board, self.process)
+        weakref.finalize(self, _dismiss, board, self.process).atexit = False  # exit handlers may still need it
         for number in range(1, threads):
             threading.Thread(target=_serve, args=(board, number), name=f"nnspec-{number}", daemon=True).start()
 

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import gc
+import math
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import replace
@@ -26,8 +27,8 @@ from nnspec.passes.sequencing import Sequencer
 from nnspec.passes.tiling import rough_cycles
 from nnspec.passes.widening import widen
 
-# The work that repays a thread, in cycles a step.
-CYCLES_PER_TRAINING_THREAD, CYCLES_PER_INFERENCE_THREAD = 50_000, 12_000
+CYCLES_PER_TRAINING_THREAD = 50_000  # of a step, to repay a thread
+CYCLES_TO_JOIN_INFERENCE = 6_000  # that each further thread costs all of them, at the start and at barriers
 FLOATS_READ_PER_CYCLE = 4  # of weights that are too large for one core's cache
 MOST_CYCLES_PASSING_WEIGHTS = 100_000  # small weights go from core to core each step; large ones are divided
 
@@ -76,5 +77,5 @@ def _useful_threads(units: list[Unit], machine: Machine) -> int:
     else:
         weights = sum(ref.buffer.size for n in nests if n.product for ref in n.operands if not ref.buffer.batched)
         reading = weights / FLOATS_READ_PER_CYCLE if weights > machine.level2 else 0
-        useful = max(cycles, reading) / CYCLES_PER_INFERENCE_THREAD
+        useful = math.sqrt(max(cycles, reading) / CYCLES_TO_JOIN_INFERENCE)
     return max(1, min(machine.threads, int(useful)))

@@ -209,6 +209,17 @@ def test_threads_end_with_their_back_end():
     assert hired and not any(thread.is_alive() for thread in hired)
 
 
+def test_an_exit_handler_can_still_use_the_threads():
+    script = f"""
+import atexit, numpy
+atexit.register(lambda: print(model.forward(x).shape))
+import nnspec
+model, x = nnspec.compile({NETWORK % 500!r}, threads=2), numpy.ones((256, 5))
+model.forward(x)
+"""
+    assert subprocess.run([sys.executable, "-c", script], capture_output=True, timeout=120).stdout == b"(256, 500)\n"
+
+
 def test_buffers_beyond_the_memory_limit_are_refused(monkeypatch):
     monkeypatch.setattr("nnspec.memory.memory_limit", lambda: 100)
     with pytest.raises(NnspecError, match="running the network needs"):
