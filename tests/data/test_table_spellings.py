@@ -202,3 +202,10 @@ def test_whatever_a_csv_writer_writes_is_read_back(tmp_path_factory, rows, separ
     x, y = fed(dataset.train)
     assert x[:, 0].tolist() == [size for size, _ in rows]
     assert dataset.preprocessing.targets["y"].labels[y.astype(int)].tolist() == [k.replace("\n", " ") for _, k in rows]
+
+
+@pytest.mark.parametrize("odd", ["Zürich", " Zürich ", "Zu\u0308rich", "ZÜRICH", "Zürich."])
+def test_a_column_of_one_word_is_left_out_however_it_is_spelt(tmp_path, odd):
+    rows = [[*HEADER, "site"]] + [[*row, odd if n == 3 else "Zürich"] for n, row in enumerate(ROWS)]
+    inputs, _ = fed(prepare(write(tmp_path / "table.csv", csv_text(rows)), target="kind", **RAW).train)
+    np.testing.assert_array_equal(inputs, EXPECTED)

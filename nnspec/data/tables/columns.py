@@ -20,6 +20,7 @@ from nnspec.errors import NnspecError
 
 MOSTLY = 0.9
 RARE_SPELLING = 0.2  # of the usual spelling's count
+_MOST_SPELLINGS = 20  # of one word
 _ID_NAME = re.compile(r"(?i:(.*[ _.-])?(id|uuid)|index|unnamed: 0|row( ?n\w*)?|#)|.*[a-z](Id|ID)")
 _DATE_NAME = re.compile(r"(?i)(?<![a-z])(?<!to.)(date|datetime|timestamp)(?![a-z])")
 _TIME_NAMES = {"time", "year", "month", "week", "day", "period"}
@@ -172,7 +173,10 @@ class Column:
 
     @property
     def is_one_word(self) -> bool:
-        return self.kind == "text" and self.counts.max() == self.table.count
+        """In every row, however it is spelt."""
+        if self.kind != "text" or self.counts.sum() < self.table.count or len(self.texts) > _MOST_SPELLINGS:
+            return False
+        return len(set(self.words([])) - {None}) == 1
 
     @property
     def is_named_id(self) -> bool:
