@@ -12,7 +12,9 @@ from nnspec.loops.index import BATCH, TIME
 from nnspec.loops.nest import Nest
 from nnspec.loops.schedule import LINE, QUAD, Machine
 
-FMA_LATENCY = 4.4  # a little over, since a tile that only just covers it never catches up after a stall
+FMA_LATENCY = 4
+STALLING = 1.1  # a tile that only just covers that latency never catches up after a miss of the first cache
+DRAINING = 25  # cycles in which a tile that fills the registers finishes, and the next cannot yet start
 ISSUE_WIDTH = 4.5
 DOT_PRODUCT_PENALTY = 1.4  # lanes along the reduction load a whole vector of both operands, from many rows
 SPLIT_LINE_PENALTY = 1.04
@@ -112,7 +114,10 @@ def _product_tilings(nest: Nest, machine: Machine, vector: str, packable: Collec
     # A private sum sees only a few samples at a time, too few to lay across the lanes.
     if any(ref not in packable or (nest.private and vector == BATCH) for ref in to_pack):
         return
-    packing = sum(math.prod(n for axis, n in nest.extents.items() if axis in ref.axes) for ref in to_pack)
+    cells = {ref: math.prod(n for axis, n in nest.extents.items() if axis in ref.axes) for ref in nest.operands}
+    packing = sum(cells[ref] for ref in to_pack)
+    cached = sum(cells.values()) <= machine.level1
+    latency = FMA_LATENCY * (1 if cached else STALLING)
     lanes = machine.lanes_for(nest.extents[vector])
     units = {axis: -(-n // lanes) if axis == vector else n for axis, n in nest.extents.items()}
     steps = math.prod(units[axis] for axis in nest.reduced)
@@ -125,10 +130,9 @@ def _product_tilings(nest: Nest, machine: Machine, vector: str, packable: Collec
     def tile_cycles(counts: dict[str, int]) -> float:
         sums = math.prod(counts.values())
         loads = sum(math.prod(count for axis, count in counts.items() if axis in axes) for axes in depends)
-        step = (
-            max(sums * port_cycles, loads * port_cycles, FMA_LATENCY, (sums + loads + 1) / ISSUE_WIDTH) + 0.04 * loads
-        )
-        return steps * step + sums * finishing + reloads + 12
+        step = max(sums * port_cycles, loads * port_cycles, latency, (sums + loads + 1) / ISSUE_WIDTH) + 0.04 * loads
+        draining = DRAINING if cached and 2 * sums > machine.registers else 0
+        return steps * step + sums * finishing + reloads + draining + 12
 
     for counts in _tile_shapes(nest, machine, vector, lanes, units):
         cycles = 0.0
@@ -149,7 +153,10 @@ def _full_and_tail(extent: int, count: int) -> list[tuple[int, int]]:
 
 
 def _tile_shapes(nest: Nest, machine: Machine, vector: str, lanes: int, units: dict[str, int]) -> Iterator[dict]:
-    """Few columns, and about as many rows as then fit; where an axis is too short for that, rows from a second."""
+    """Few columns, and about as many rows as then fit; where an axis is too short for that, rows from a second.
+
+    The widest come first, and so win a tie.
+    """
     moving = [axis for axis in nest.axes if axis != TIME]
 
     def allowed(axis: str, count: int) -> bool:
@@ -162,7 +169,7 @@ def _tile_shapes(nest: Nest, machine: Machine, vector: str, lanes: int, units: d
 
     yield {}
     for columns in [vector] if vector in nest.axes else moving:
-        for width in (width for width in range(1, machine.registers // 4 + 1) if allowed(columns, width)):
+        for width in (width for width in range(machine.registers // 4, 0, -1) if allowed(columns, width)):
             yield {columns: width}
             room = min((machine.registers - 1 - width) // width, 14)
             others = [axis for axis in moving if axis != columns]
