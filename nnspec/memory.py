@@ -18,10 +18,12 @@ def memory_limit() -> int:
     return min(limit for limit in limits if limit > 0)
 
 
-def require_memory(needed: int, purpose: str, help: str) -> None:
+def require_memory(needed: int, purpose: str, help: str, extra: bool = False) -> None:
+    """`needed` includes what the process holds already, unless it is `extra`."""
     import psutil
 
-    available = min(memory_limit(), psutil.virtual_memory().available + psutil.Process().memory_info().rss)
+    held = 0 if extra else psutil.Process().memory_info().rss
+    available = min(memory_limit(), psutil.virtual_memory().available + held)
     if needed > available:
         raise NnspecError(f"{purpose} needs {_gigabytes(needed)} of memory, and there is {_gigabytes(available)}", help)
 

@@ -40,7 +40,7 @@ class CpuProgram:
         self.blueprint, self._planner, self._variables, self._teams = blueprint, planner, variables, teams
         self.source, self.threads = blueprint.source, blueprint.threads
         self.memory_bytes = blueprint.arena * FLOAT_BYTES
-        require_memory(self.memory_bytes, "running the network", "use a smaller batch or a smaller network")
+        require_memory(self.memory_bytes, "running the network", "use a smaller batch or a smaller network", extra=True)
         self._functions, self._entry = linker.link(self.source), linker.entries()[RUN]
         self.arena = _aligned(blueprint.arena)
         for array in (array for array in blueprint.arrays if array.fill):

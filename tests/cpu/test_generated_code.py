@@ -11,6 +11,7 @@ import time
 from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
+import psutil
 import pytest
 
 from nnspec.cpu import linker
@@ -222,6 +223,13 @@ model.forward(x)
 
 def test_buffers_beyond_the_memory_limit_are_refused(monkeypatch):
     monkeypatch.setattr("nnspec.memory.memory_limit", lambda: 100)
+    with pytest.raises(NnspecError, match="running the network needs"):
+        CpuBackend().compile(descent(rows=7))
+
+
+def test_buffers_need_free_memory_beside_what_the_process_holds(monkeypatch):
+    nearly_full = psutil.virtual_memory()._replace(available=100)
+    monkeypatch.setattr(psutil, "virtual_memory", lambda: nearly_full)
     with pytest.raises(NnspecError, match="running the network needs"):
         CpuBackend().compile(descent(rows=7))
 
