@@ -7,7 +7,7 @@ from dataclasses import dataclass, field
 from importlib.metadata import version
 from pathlib import Path
 
-from nnspec.cpu.host import host, usable_cores
+from nnspec.backends.cpu.host import host, usable_cores
 
 NOT_RUN = "-"
 

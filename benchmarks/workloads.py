@@ -7,9 +7,9 @@ from typing import Any
 
 import nnspec
 from benchmarks.job import LEARNING_RATE, MOMENTUM, Job, Layer, Optimizer
-from nnspec.cpu.host import usable_cores
+from nnspec.backends.cpu.host import usable_cores
 from nnspec.export import Contents, export
-from nnspec.graph.steps import Step
+from nnspec.graph.nodes import LayerNode
 from nnspec.model import Model
 
 NETWORKS = Path(__file__).parent / "networks"
@@ -52,7 +52,7 @@ class Workload:
         return job
 
 
-def _layer(step: Step) -> Layer:
+def _layer(step: LayerNode) -> Layer:
     plain = {name: value for name, value in step.arguments.items() if isinstance(value, int | float | str)}
     return Layer(step.name, step.kind, step.inputs, plain, step.parameters)
 

@@ -24,8 +24,8 @@ def load(
     overrides: Mapping[str, Any] | None = None,
 ) -> Model:
     """The model of a spec, a model file or a run folder. `overrides` is as --set: {"width": 128, "train.batch": 8}."""
-    from nnspec.loading import open_source
     from nnspec.model import Model
+    from nnspec.storage.loading import open_source
 
     return Model(open_source(path, overrides), seed, threads)
 
@@ -34,8 +34,8 @@ def compile(
     text: str, seed: int | None = None, threads: int | None = None, overrides: Mapping[str, Any] | None = None
 ) -> Model:
     """The model of a spec's text. Paths in it are relative to the working folder."""
-    from nnspec.loading import source_from_text
     from nnspec.model import Model
+    from nnspec.storage.loading import source_from_text
 
     return Model(source_from_text(text, overrides), seed, threads)
 

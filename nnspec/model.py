@@ -12,19 +12,20 @@ from typing import Any
 
 import numpy as np
 
-from nnspec import loading, model_file
 from nnspec.data.preprocessing import Preprocessing
 from nnspec.errors import NnspecError
+from nnspec.frontend.spec import Spec
 from nnspec.graph.network import Network
-from nnspec.graph.spec import Spec
-from nnspec.loading import Source
-from nnspec.training import fitting, generation, inference, predictions, run
-from nnspec.training.learner import Learner
-from nnspec.training.minibatch import Arrays
-from nnspec.training.predictions import Answers
+from nnspec.runtime import generation, inference, predictions
+from nnspec.runtime.learner import Learner
+from nnspec.runtime.minibatch import Arrays
+from nnspec.runtime.predictions import Answers
+from nnspec.storage import loading, model_file
+from nnspec.storage.loading import ModelSource
+from nnspec.training import fitting, run
+from nnspec.training.process_group import ProcessGroup
 from nnspec.training.progress import History
 from nnspec.training.run import Run
-from nnspec.training.team import Team
 from nnspec.training.trainer import Watcher
 
 
@@ -35,7 +36,7 @@ class Model:
     """
 
     def __init__(
-        self, source: Source, seed: int | None = None, threads: int | None = None, progress: bool = False
+        self, source: ModelSource, seed: int | None = None, threads: int | None = None, progress: bool = False
     ) -> None:
         """`progress` draws a bar on standard error while data loads."""
         if threads is not None and not (isinstance(threads, Integral) and threads >= 1):
@@ -51,7 +52,7 @@ class Model:
         return f"<nnspec.Model {self.spec.name}: {size}>"
 
     def _repr_html_(self) -> str | None:
-        from nnspec.pictures.notebook import network_html
+        from nnspec.viz.notebook import network_html
 
         return None if self.learner.awaits_data else network_html(self.network)
 
@@ -123,14 +124,16 @@ class Model:
         *,
         resume: bool = False,
         watchers: Sequence[Watcher] = (),
-        team: Team | None = None,
+        group: ProcessGroup | None = None,
     ) -> Run:
         """A whole run on the spec's data, saved in a run folder as it goes. It ends with the best weights."""
-        from nnspec.pictures.report import write_report
+        from nnspec.viz.report import write_report
 
         with self._lock:
-            done = run.train(self.learner, None if out is None else Path(out), resume, watchers, team or Team())
-            if done.trainer.team.leads:
+            done = run.train(
+                self.learner, None if out is None else Path(out), resume, watchers, group or ProcessGroup()
+            )
+            if done.trainer.group.leads:
                 write_report(done, self.spec, self.learner.dataset)
             return done
 

@@ -11,14 +11,14 @@ from typing import Any, Self
 import numpy as np
 
 from nnspec import extras
+from nnspec.config.request import DataShapes, Shape, TargetRequest
 from nnspec.data.fields import floats
-from nnspec.data.wants import Facts, Shape, TargetWant
 from nnspec.errors import NnspecError
-from nnspec.graph.sections import keys_of
-from nnspec.graph.spec import Overrides, Spec
-from nnspec.loading import Source
+from nnspec.frontend.sections import keys_of
+from nnspec.frontend.spec import Overrides, Spec
 from nnspec.model import Model
-from nnspec.training import inference
+from nnspec.runtime import inference
+from nnspec.storage.loading import ModelSource
 
 extras.require("sklearn", extra="sklearn", purpose="nnspec.sklearn")
 
@@ -114,15 +114,21 @@ class _Estimator(BaseEstimator):
     def _untrained(self, x: np.ndarray, classes: int | None, outputs: int) -> Model:
         """The spec's `data` block is not opened: X and y tell all that the spec leaves to its data."""
         spec = self._opened(self._overrides(outputs))
-        wants = spec.wants()
-        if len(wants.inputs) != 1 or len(wants.targets) != 1:
+        request = spec.request()
+        if len(request.inputs) != 1 or len(request.targets) != 1:
             raise MismatchError("an estimator needs a network with one input and one target")
-        (want,) = wants.inputs
-        facts = Facts({want.name: want.shape or x.shape[1:]}, {want.name: want.ids} if want.ids else {}, classes)
+        (want,) = request.inputs
+        data_shapes = DataShapes(
+            {want.name: want.shape or x.shape[1:]}, {want.name: want.ids} if want.ids else {}, classes
+        )
         seed = self.random_state
         if seed is not None and not isinstance(seed, Integral):
             seed = check_random_state(seed).randint(2**31)
-        return Model(Source(spec, facts=facts), None if seed is None else int(seed), self.threads or _allowed_threads())
+        return Model(
+            ModelSource(spec, data_shapes=data_shapes),
+            None if seed is None else int(seed),
+            self.threads or _allowed_threads(),
+        )
 
     def _train(self, model: Model, x: np.ndarray, y: np.ndarray, **coding: Any) -> Self:
         """`coding` tells the model what y was made from, so that it is of use by itself: saved, or exported."""
@@ -231,11 +237,11 @@ class Regressor(RegressorMixin, _Estimator):
         return coding.to_units(outputs).reshape(-1, *self._row)
 
 
-def _target(model: Model) -> TargetWant:
-    return model.learner.objective(model.learner.settings).wants.targets[0]
+def _target(model: Model) -> TargetRequest:
+    return model.learner.objective(model.learner.settings).request.targets[0]
 
 
-def _unsuited(found: str, target: TargetWant, ending: str) -> MismatchError:
+def _unsuited(found: str, target: TargetRequest, ending: str) -> MismatchError:
     message = f"y has {found}, but the network gives {target.kind} of shape {list(target.shape or ())}"
     return MismatchError(message, f"end it with  {ending}")
 

@@ -4,21 +4,21 @@ import json
 
 import numpy as np
 
+from nnspec.config.data import DataSettings
+from nnspec.config.request import DataRequest, InputRequest, TargetRequest
 from nnspec.data.preprocessing import Preprocessing
-from nnspec.data.settings import DataSettings
 from nnspec.data.source import DataSource
-from nnspec.data.wants import InputWant, TargetWant, Wants
 
 
-def wants(kind="classes", output=None, shape=None, ids=None, standardize=False):
-    return Wants((InputWant("x", shape, ids),), (TargetWant("y", kind, output, standardize),))
+def request(kind="classes", output=None, shape=None, ids=None, standardize=False):
+    return DataRequest((InputRequest("x", shape, ids),), (TargetRequest("y", kind, output, standardize),))
 
 
 def prepare(path=None, wanted=None, seed=0, inherited=None, **keys):
     for key in ("target", "drop", "categorical"):
         if key in keys and not isinstance(keys[key], tuple):
             keys[key] = (keys[key],)
-    return DataSource(DataSettings(path=path, **keys)).prepare(wanted or wants(), seed, inherited)
+    return DataSource(DataSettings(path=path, **keys)).prepare(wanted or request(), seed, inherited)
 
 
 def stored(dataset):

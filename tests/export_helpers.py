@@ -6,8 +6,8 @@ from pathlib import Path
 import numpy as np
 import pytest
 
-from nnspec.ir.interpreter import Interpreter
-from nnspec.ir.stage import Stage
+from nnspec.backends.interpreter import Interpreter
+from nnspec.ir.program import Program
 
 each_format = pytest.mark.parametrize("suffix", [".onnx", ".py"])
 
@@ -55,7 +55,7 @@ def interpreted(model, inputs):
     backend, network = Interpreter(), model.network
     for name, value in model.state.items():
         backend.write(name, value)
-    program = backend.compile(Stage(network.trace(network.feeds(len(next(iter(inputs.values()))))).outputs))
+    program = backend.compile(Program(network.trace(network.feeds(len(next(iter(inputs.values()))))).outputs))
     return [output[0] for output in program({name: value[None] for name, value in inputs.items()}).values()]
 
 

@@ -2,9 +2,9 @@
 
 import numpy as np
 
-from nnspec.graph.spec import Spec
-from nnspec.ir.interpreter import Interpreter
-from nnspec.ir.stage import Stage
+from nnspec.backends.interpreter import Interpreter
+from nnspec.frontend.spec import Spec
+from nnspec.ir.program import Program
 from nnspec.syntax.diagnostics import SpecError
 
 
@@ -31,5 +31,5 @@ def forward(network, x, weights=None):
         backend.write(name, (weights or {}).get(name, parameter.initial(0)))
     (given,) = network.inputs
     x = np.reshape(x, (-1, *given.shape))
-    program = backend.compile(Stage(network.trace(network.feeds(len(x))).outputs))
+    program = backend.compile(Program(network.trace(network.feeds(len(x))).outputs))
     return program({given.name: x[None]})["output"][0]

@@ -4,10 +4,10 @@ import numpy as np
 
 from nnspec.ir import compositions as ops
 from nnspec.ir.autodiff import gradient
+from nnspec.ir.program import Program
 from nnspec.ir.reductions import einsum, mean, total
 from nnspec.ir.scalar import erf, relu, sigmoid, sqrt, tanh, where
 from nnspec.ir.sources import feed, iota, state, store, table, uniform, variable
-from nnspec.ir.stage import Stage
 from nnspec.ir.tensor import Batch
 from nnspec.ir.views import concat, gather, reshape, split, transpose
 from nnspec.ir.windows import Slide
@@ -134,7 +134,7 @@ class RandomGraph:
             momentum = variable(f"{weight.op.name}.momentum", weight.shape)
             updates[momentum] = momentum * 0.9 + gradient(loss, weight)
             updates[weight] = weight - updates[momentum] * feed("lr", ())
-        return Stage({"loss": loss, "logits": logits, "count": total(self.live)}, updates)
+        return Program({"loss": loss, "logits": logits, "count": total(self.live)}, updates)
 
     def arrays(self, steps):
         rows = self.rng.integers(20, size=(steps, self.batch)).astype("f4")

@@ -13,7 +13,7 @@ import pytest
 
 from nnspec.bundled_files import SPECS
 from nnspec.cli import main
-from nnspec.graph.binding import slots_of, usage
+from nnspec.frontend.binding import slots_of, usage
 from nnspec.ir.sources import MAX_ROWS
 from nnspec.layers import LAYERS
 from nnspec.layers.registry import ACTIVATIONS

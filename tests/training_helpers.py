@@ -11,8 +11,8 @@ from pathlib import Path
 
 import numpy as np
 
-from nnspec import model_file
 from nnspec.cli import main
+from nnspec.storage import model_file
 
 CLASSIFIER = "input x: [4]\ndense(5) -> tanh\ndense(3) -> softmax"
 NOISY = "input x: [1, 6, 6]\nconv(3, 3) -> batchnorm -> relu -> flatten -> dropout(0.3)\ndense(3) -> softmax"

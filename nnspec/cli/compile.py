@@ -21,7 +21,7 @@ def compile_(
     json: Json = False,
 ) -> None:
     """Write the generated module of a training step, and fill the cache with its kernels."""
-    from nnspec.model_file import write_atomically
+    from nnspec.storage.model_file import write_atomically
     from nnspec.training.precompile import precompile
 
     refuse_to_replace(output, spec)

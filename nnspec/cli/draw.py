@@ -31,9 +31,9 @@ def draw(
 ) -> None:
     """Draw the network as an SVG, with the shapes on its arrows and its blocks as groups."""
     from nnspec.graph.reading_data import network_from_data
-    from nnspec.loading import open_source
-    from nnspec.model_file import write_atomically
-    from nnspec.pictures import drawing
+    from nnspec.storage.loading import open_source
+    from nnspec.storage.model_file import write_atomically
+    from nnspec.viz import drawing
 
     refuse_to_replace(output, path)
     source = open_source(path, overrides(set_))

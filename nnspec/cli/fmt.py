@@ -48,8 +48,8 @@ def _specs(path: Path) -> Iterator[Path]:
 
 def _format(path: Path, only_looks: bool, shows_diff: bool) -> bool:
     """Whether the file was not in the standard style."""
-    from nnspec.editor.formatter import formatted
-    from nnspec.graph.files import read_source
+    from nnspec.frontend.files import read_source
+    from nnspec.lsp.formatter import formatted
 
     source = read_source(path)
     text = formatted(source)
@@ -68,7 +68,7 @@ def _format(path: Path, only_looks: bool, shows_diff: bool) -> bool:
 
 def _replace(path: Path, text: str) -> None:
     """The file keeps its permissions, and Windows's line ends if it has them."""
-    from nnspec.model_file import write_atomically
+    from nnspec.storage.model_file import write_atomically
 
     if not path.is_file() or not os.access(path, os.W_OK):
         raise NnspecError(f"{path} cannot be written to, so it stays as it is")

@@ -10,20 +10,20 @@ from typing import Annotated, Any, Literal
 import typer
 
 from nnspec.cli.output import say
+from nnspec.config.data import ColumnName, DataSettings
+from nnspec.config.request import TargetKind
 from nnspec.data.examples import copy_example, examples
-from nnspec.data.settings import ColumnName, DataSettings
-from nnspec.data.wants import TargetKind
 from nnspec.errors import NnspecError
 
 DEFAULT_EXAMPLE = "lenet"
 
 
-class Task(StrEnum):
+class ProblemKind(StrEnum):
     classify = "classify"
     regress = "regress"
 
 
-_TARGET_KINDS: dict[Task | None, TargetKind] = {Task.classify: "classes", Task.regress: "numbers"}
+_TARGET_KINDS: dict[ProblemKind | None, TargetKind] = {ProblemKind.classify: "classes", ProblemKind.regress: "numbers"}
 
 
 def init(
@@ -37,7 +37,9 @@ def init(
     drop: Annotated[list[str] | None, typer.Option(metavar="COLUMN", help="A column to leave out.")] = None,
     categorical: Annotated[list[str] | None, typer.Option(metavar="COLUMN", help="A column of categories.")] = None,
     window: Annotated[int | None, typer.Option(min=1, help="Forecast from this many earlier rows.")] = None,
-    task: Annotated[Task | None, typer.Option(help="Whether whole-number targets are classes or amounts.")] = None,
+    task: Annotated[
+        ProblemKind | None, typer.Option(help="Whether whole-number targets are classes or amounts.")
+    ] = None,
     encoding: Annotated[str | None, typer.Option(metavar="NAME", help="Of a file that is not UTF-8.")] = None,
     decimal: Annotated[Literal[".", ","] | None, typer.Option(help="The decimal mark, if it is in doubt.")] = None,
     dates: Annotated[Literal["day_first", "month_first"] | None, typer.Option(help="If they are in doubt.")] = None,
@@ -78,7 +80,7 @@ def _write_example(name: str | None, output: Path | None) -> Path:
     return output or Path(spec.name)
 
 
-def _write_starter(data: Path, keys: dict[str, Any], task: Task | None, output: Path | None) -> Path:
+def _write_starter(data: Path, keys: dict[str, Any], task: ProblemKind | None, output: Path | None) -> Path:
     from nnspec.data.starter import starter_spec, survey
 
     name = data.resolve().name.split(".")[0] or "model"

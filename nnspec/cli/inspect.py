@@ -14,8 +14,8 @@ from nnspec.cli.output import print_json, say
 if TYPE_CHECKING:
     import numpy as np
 
+    from nnspec.frontend.spec import Spec
     from nnspec.graph.network import Network
-    from nnspec.graph.spec import Spec
     from nnspec.graph.summary import StepSummary
 
 _MOST_VALUES_SHOWN = 64
@@ -37,7 +37,7 @@ def inspect(
     """Show each step's shape, parameters, multiply-adds and receptive field, and the memory to train."""
     from nnspec.graph.reading_data import network_from_data
     from nnspec.graph.summary import summarize
-    from nnspec.loading import open_source
+    from nnspec.storage.loading import open_source
     from nnspec.training.memory_use import training_memory
 
     source = open_source(path, overrides(set_))

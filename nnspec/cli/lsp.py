@@ -13,6 +13,6 @@ def lsp(
 
     extras.require("pygls", extra="lsp", purpose="the language server")
 
-    from nnspec.editor.server import server
+    from nnspec.lsp.server import server
 
     server.start_io()

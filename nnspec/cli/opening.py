@@ -21,8 +21,8 @@ def open_model(
     threads: int | None = None,
     data: Path | None = None,
 ) -> Model:
-    from nnspec.loading import open_source
     from nnspec.model import Model
+    from nnspec.storage.loading import open_source
 
     changes = {**overrides(settings), **({"data.path": data} if data else {})}
     return Model(open_source(path, changes), seed, threads, progress=True)

@@ -17,7 +17,7 @@ from nnspec.errors import NnspecError
 
 if TYPE_CHECKING:
     from nnspec.model import Model
-    from nnspec.training.predictions import Answers
+    from nnspec.runtime.predictions import Answers
 
 
 def predict(
@@ -41,7 +41,7 @@ def predict(
     warn_if_untrained(opened, model)
     answers = opened.answer(given, layer)
     if output:
-        from nnspec.model_file import write_atomically
+        from nnspec.storage.model_file import write_atomically
 
         write_atomically(output, _file(opened, answers, layer, output.suffix.lower()))
     if json:

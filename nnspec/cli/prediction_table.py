@@ -6,7 +6,7 @@ import numpy as np
 
 from nnspec.data.target_coding import TargetCoding
 from nnspec.model import Model
-from nnspec.training.predictions import Answers
+from nnspec.runtime.predictions import Answers
 
 Column = tuple[str, Iterable[object]]
 

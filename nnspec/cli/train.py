@@ -20,9 +20,9 @@ from nnspec.cli.tables import print_table
 from nnspec.errors import NnspecError
 
 if TYPE_CHECKING:
+    from nnspec.training.process_group import ProcessGroup
     from nnspec.training.profile import Profile
     from nnspec.training.run import Run
-    from nnspec.training.team import Team
 
 
 def train(
@@ -38,46 +38,46 @@ def train(
     json: Json = False,
 ) -> None:
     """Train a spec on its data, and save the model in a run folder."""
+    from nnspec.backends.cpu.host import usable_cores
     from nnspec.cli.train_display import Display
-    from nnspec.cpu.host import usable_cores
-    from nnspec.loading import is_model
+    from nnspec.storage.loading import is_model
+    from nnspec.training.process_group import join
     from nnspec.training.profile import profile as measure
-    from nnspec.training.team import join
 
-    team = join()
-    with _together(team):
+    group = join()
+    with _together(group):
         if is_model(spec):
             help = f'add --resume --out to go on with a run, or  init_from = weights("{spec}")  to start from a model'
             raise NnspecError(f"`train` takes a .nn file, and {spec} is not one", help)
-        share_of_cores = max(1, usable_cores() // team.neighbours())
+        share_of_cores = max(1, usable_cores() // group.neighbours())
         model = open_model(spec, set_, seed, threads or share_of_cores, data)
         if epochs:
             model.learner.keep_keys({"epochs": epochs})
-        run = model.train(out, resume=resume, watchers=[Display(model.learner)], team=team)
-        timings = measure(run.trainer) if profile and team.leads else None
-        team.meet()
-    if team.leads:
+        run = model.train(out, resume=resume, watchers=[Display(model.learner)], group=group)
+        timings = measure(run.trainer) if profile and group.leads else None
+        group.barrier()
+    if group.leads:
         _report(run, timings, json)
         run.check_expectations()
 
 
 @contextmanager
-def _together(team: Team) -> Iterator[None]:
+def _together(group: ProcessGroup) -> Iterator[None]:
     """One rank speaks for all, and a fault on any of them stops them all."""
-    if team.size == 1:
+    if group.size == 1:
         yield
         return
-    if not team.leads:
+    if not group.leads:
         logging.getLogger("nnspec").setLevel(logging.ERROR)
         signal.signal(signal.SIGINT, signal.SIG_IGN)  # the leader needs them to finish its step
     try:
         yield
     except KeyboardInterrupt:
-        team.abort("interrupted", 130)
+        group.abort("interrupted", 130)
     except FAULTS as error:
-        team.abort(describe(error), 1)
+        group.abort(describe(error), 1)
     except Exception:
-        team.abort(traceback.format_exc(), 1)
+        group.abort(traceback.format_exc(), 1)
 
 
 def _report(run: Run, timings: Profile | None, json: bool) -> None:

@@ -10,7 +10,7 @@ from nnspec.cli.output import console, say
 from nnspec.cli.tables import figure, print_table
 from nnspec.data.parts import listed
 from nnspec.data.target_coding import TargetCoding
-from nnspec.training.learner import Learner
+from nnspec.runtime.learner import Learner
 from nnspec.training.progress import Record
 from nnspec.training.trainer import Trainer, Watcher
 
@@ -62,7 +62,7 @@ def _is_shown(name: str, record: Record) -> bool:
 
 
 def _say_resolved(learner: Learner, trainer: Trainer) -> None:
-    dataset, task, settings = learner.dataset, trainer.course.task, trainer.settings
+    dataset, task, settings = learner.dataset, trainer.job.task, trainer.settings
     if columns := dataset.columns:
         more = [(f"and {len(columns) - MOST_COLUMNS} more", "")] if len(columns) > MOST_COLUMNS else []
         print_table(["column", "read as"], [*columns[:MOST_COLUMNS], *more], words=2, stderr=True)
@@ -78,7 +78,7 @@ def _say_resolved(learner: Learner, trainer: Trainer) -> None:
         ("loss", task.objective.text),
         ("optimizer", f"{settings.optimizer}, {settings.schedule} schedule"),
         ("steps", f"{trainer.last_step:,} with batches of {trainer.batch:,}; {trainer.epoch_steps:,} to an epoch"),
-        ("machine", threads if trainer.team.size == 1 else f"{trainer.team.size} ranks of {threads}"),
+        ("machine", threads if trainer.group.size == 1 else f"{trainer.group.size} ranks of {threads}"),
     ]
     if trainer.progress.step:
         lines.append(("resuming", f"after step {trainer.progress.step:,}"))

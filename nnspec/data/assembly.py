@@ -4,16 +4,16 @@ from dataclasses import dataclass, field, replace
 
 import numpy as np
 
+from nnspec.config.data import DataSettings, Normalize, RandomCrop
+from nnspec.config.request import DataRequest, DataShapes
 from nnspec.data.dataset import Dataset, coded_fields
 from nnspec.data.field_split import Augmentation, FieldSplit, digest
 from nnspec.data.fields import Field, feature_axis, per_feature
 from nnspec.data.input_coding import InputCoding, fit_scaling, oriented, unscaled_coding
 from nnspec.data.parts import Kind, Part, Report, listed
 from nnspec.data.preprocessing import Preprocessing
-from nnspec.data.settings import Crop, DataSettings, Normalize
 from nnspec.data.tables.schema import Schema
 from nnspec.data.target_coding import TargetCoding, fit_copy, fit_target, with_baseline
-from nnspec.data.wants import Facts, Wants
 from nnspec.errors import NnspecError
 
 
@@ -24,7 +24,7 @@ class Assembly:
     kind: Kind
     parts: dict[str, Part]
     settings: DataSettings
-    wants: Wants
+    request: DataRequest
     inherited: Preprocessing | None
     report: Report
     as_given: bool = False
@@ -32,10 +32,10 @@ class Assembly:
     scaled: dict[str, InputCoding] = field(default_factory=dict)
     default_normalize: Normalize | None = None
 
-    def facts(self) -> Facts:
+    def data_shapes(self) -> DataShapes:
         inputs = self._unscaled_inputs()
-        shapeless = [replace(want, shape=None) for want in self.wants.targets]
-        return replace(self, wants=replace(self.wants, targets=tuple(shapeless)))._preprocessing(inputs).facts
+        shapeless = [replace(want, shape=None) for want in self.request.targets]
+        return replace(self, request=replace(self.request, targets=tuple(shapeless)))._preprocessing(inputs).data_shapes
 
     def dataset(self) -> Dataset:
         inputs = {name: self._with_scaling(name, coding) for name, coding in self._unscaled_inputs().items()}
@@ -60,7 +60,7 @@ class Assembly:
 
     def _unscaled_inputs(self) -> dict[str, InputCoding]:
         fields = self.parts["train"].inputs
-        return {want.name: unscaled_coding(want, fields[want.name]) for want in self.wants.inputs}
+        return {want.name: unscaled_coding(want, fields[want.name]) for want in self.request.inputs}
 
     def _with_scaling(self, name: str, coding: InputCoding) -> InputCoding:
         train, normalize = self.parts["train"], self.settings.normalize
@@ -94,7 +94,7 @@ class Assembly:
         labelled = [part for name, part in self.parts.items() if name != "test"]
         earlier = self.inherited.targets if self.inherited else {}
         targets: dict[str, TargetCoding] = {}
-        for number, want in enumerate(self.wants.targets):
+        for number, want in enumerate(self.request.targets):
             if self.settings.target_is_input and number == 0:
                 targets[want.name] = fit_copy(want, *next(iter(inputs.items())))
             elif want.name in labelled[0].targets:
@@ -118,7 +118,7 @@ class Assembly:
                 sizes.add(image.shape[1:])
         if not inputs:
             raise NnspecError("`augment` is for images, but no input has the shape [channels, height, width]")
-        if any(isinstance(step, Crop) and not 0 <= step.pad < min(map(min, sizes)) for step in steps):
+        if any(isinstance(step, RandomCrop) and not 0 <= step.pad < min(map(min, sizes)) for step in steps):
             raise NnspecError(f"crop's pad must be less than the image's size, {list(min(sizes))}")
         for name, target in preprocessing.targets.items():
             if len(target.shape) == 3 and target.shape[1:] in sizes:

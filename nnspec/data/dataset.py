@@ -5,12 +5,12 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from nnspec.config.request import DataShapes
 from nnspec.data.fields import Field, fits_in_memory, whole
-from nnspec.data.parts import Origin, Part
+from nnspec.data.parts import Part, Provenance
 from nnspec.data.preprocessing import Preprocessing
 from nnspec.data.splits import Split
 from nnspec.data.target_coding import copy_of_input
-from nnspec.data.wants import Facts
 
 
 @dataclass(frozen=True)
@@ -24,7 +24,7 @@ class Samples:
     part: str | None = None  # "test", where the data had several parts and that one was taken
 
     @classmethod
-    def of(cls, split: Split, origin: Origin, rows: np.ndarray) -> "Samples":
+    def of(cls, split: Split, origin: Provenance, rows: np.ndarray) -> "Samples":
         return cls(split, origin.label_name, origin.label(rows)) if origin.label else cls(split)
 
 
@@ -52,8 +52,8 @@ class Dataset:
         return self.splits.get("test")
 
     @property
-    def facts(self) -> Facts:
-        return self.preprocessing.facts
+    def data_shapes(self) -> DataShapes:
+        return self.preprocessing.data_shapes
 
     def class_counts(self, target: str) -> np.ndarray:
         """How often each class occurs in the training rows."""

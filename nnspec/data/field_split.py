@@ -7,10 +7,10 @@ from dataclasses import dataclass, field
 
 import numpy as np
 
-from nnspec.data.augment import augmented, draws
+from nnspec.config.data import RandomCrop, RandomFlip
 from nnspec.data.fields import Field, row_chunks, size_in_bytes
-from nnspec.data.settings import Crop, Flip
-from nnspec.data.splits import BLOCK_BYTES, Block, Epoch, Split
+from nnspec.data.images.augment import augmented, draws
+from nnspec.data.splits import BLOCK_BYTES, Epoch, SampleBlock, Split
 
 MAX_ROWS = 2**24 - 1  # compiled code holds row numbers as float32
 
@@ -19,7 +19,7 @@ MAX_ROWS = 2**24 - 1  # compiled code holds row numbers as float32
 class Augmentation:
     """`inputs` and `targets` name the fields that move, each with the value that pads it."""
 
-    steps: tuple[Flip | Crop, ...] = ()
+    steps: tuple[RandomFlip | RandomCrop, ...] = ()
     inputs: Mapping[str, np.ndarray] = field(default_factory=dict)
     targets: Mapping[str, np.ndarray] = field(default_factory=dict)
 
@@ -50,11 +50,11 @@ class FieldSplit(Split):
             return max(1, len(self))
         return max(1, BLOCK_BYTES // sum(size_in_bytes(values) // len(values) for values in self._fields))
 
-    def fetch(self, samples: np.ndarray, epoch: Epoch | None) -> Block:
+    def fetch(self, samples: np.ndarray, epoch: Epoch | None) -> SampleBlock:
         rows, steps = self.rows.take(samples), self.augmentation.steps if epoch else ()
         if self._in_memory and not steps:
-            return Block(_arrays(self.inputs), _arrays(self.targets), rows.astype(np.int32))
-        block = Block(_taken(self.inputs, rows), _taken(self.targets, rows), np.arange(len(rows), dtype=np.int32))
+            return SampleBlock(_arrays(self.inputs), _arrays(self.targets), rows.astype(np.int32))
+        block = SampleBlock(_taken(self.inputs, rows), _taken(self.targets, rows), np.arange(len(rows), dtype=np.int32))
         if epoch and steps:
             drawn = draws(len(self), len(steps), epoch)[samples]
             for arrays, moving in (block.inputs, self.augmentation.inputs), (block.targets, self.augmentation.targets):

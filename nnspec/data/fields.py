@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from nnspec import memory
-from nnspec.data.wants import Shape
+from nnspec.config.request import Shape
 
 ALWAYS_FITS = 2**24  # bytes
 CHUNK_VALUES = 2**19  # a pass over the data works on this many values at a time, so that they stay in cache

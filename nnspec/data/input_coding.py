@@ -7,10 +7,10 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
+from nnspec.config.data import Normalize
+from nnspec.config.request import InputRequest, Shape
 from nnspec.data.fields import Field, computed, feature_axis, floats, per_feature, reshaped, statistics
-from nnspec.data.parts import Origin
-from nnspec.data.settings import Normalize
-from nnspec.data.wants import InputWant, Shape
+from nnspec.data.parts import Provenance
 from nnspec.errors import NnspecError
 
 CHANNEL_COUNTS = (1, 3, 4)
@@ -37,7 +37,7 @@ class InputCoding:
         mean, std, _ = np.broadcast_arrays(mean, std, np.empty(self.shape[feature_axis(self.shape)]))
         return replace(self, scale=floats(1 / std), shift=floats(-mean / std))
 
-    def encode(self, name: str, raw: Field, origin: Origin) -> Field:
+    def encode(self, name: str, raw: Field, origin: Provenance) -> Field:
         field = oriented(raw, self.shape, name, origin)
         self.check_kind(name, field.dtype, origin)
         if self.dtype == field.dtype == "uint8":
@@ -59,7 +59,7 @@ class InputCoding:
 
         return computed(len(field), self.shape, self.dtype, take)
 
-    def check_kind(self, name: str, dtype: np.dtype, origin: Origin) -> None:
+    def check_kind(self, name: str, dtype: np.dtype, origin: Provenance) -> None:
         if dtype.kind not in "biuf":
             raise NnspecError(f"{origin.name}: input {name!r} must be numbers, but it holds {dtype.name} values")
         if self.pixels and dtype.kind == "f":
@@ -75,14 +75,14 @@ def _surely_finite(array: np.ndarray) -> bool:
     return math.isfinite(np.einsum("i->", array.reshape(-1)))
 
 
-def require(holds: np.ndarray, values: np.ndarray, rows: np.ndarray, origin: Origin, rule: str) -> None:
+def require(holds: np.ndarray, values: np.ndarray, rows: np.ndarray, origin: Provenance, rule: str) -> None:
     """Names the first value for which a rule does not hold."""
     if not holds.all():
         first = np.unravel_index(np.argmin(holds), holds.shape)
         raise NnspecError(f"{origin.locate(int(rows[first[0]]))}: {rule}, but holds {float(values[first]):g}")
 
 
-def as_float32(values: np.ndarray, rows: np.ndarray, origin: Origin, what: str) -> np.ndarray:
+def as_float32(values: np.ndarray, rows: np.ndarray, origin: Provenance, what: str) -> np.ndarray:
     with np.errstate(over="ignore"):
         result = np.ascontiguousarray(values, np.float32)
     require(np.isfinite(result), values, rows, origin, f"{what} must be finite numbers within float32's range")
@@ -106,7 +106,7 @@ def layouts(shape: Shape) -> list[Shape]:
     return [*found, shape[:axis] + shape[axis + 1 :]] if shape[axis] == 1 else found
 
 
-def oriented(raw: Field, shape: Shape, name: str, origin: Origin) -> Field:
+def oriented(raw: Field, shape: Shape, name: str, origin: Provenance) -> Field:
     row = raw.shape[1:]
     if row == shape:
         return raw
@@ -119,7 +119,7 @@ def oriented(raw: Field, shape: Shape, name: str, origin: Origin) -> Field:
     raise NnspecError(message, f"arrays are never reshaped; declare  input {name}: {list(natural_shape(raw))}{flatten}")
 
 
-def unscaled_coding(want: InputWant, raw: Field) -> InputCoding:
+def unscaled_coding(want: InputRequest, raw: Field) -> InputCoding:
     if want.ids:
         return InputCoding(want.shape or raw.shape[1:] or (1,), ids=want.ids)
     shape = want.shape or natural_shape(raw)

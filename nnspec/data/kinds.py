@@ -3,12 +3,12 @@
 from dataclasses import fields
 from pathlib import Path
 
-from nnspec.data import images
-from nnspec.data.arrays import IDX_NAME
+from nnspec.config.data import DataSettings
+from nnspec.data.arrays.reading import IDX_NAME
 from nnspec.data.downloads import DOWNLOADS
 from nnspec.data.files import entries, suffix
+from nnspec.data.images import folders
 from nnspec.data.parts import Kind
-from nnspec.data.settings import DataSettings
 from nnspec.errors import NnspecError
 
 TABLE_SUFFIXES = (".csv", ".tsv", ".data", ".parquet")
@@ -38,7 +38,7 @@ def kind_of_path(path: Path) -> Kind:
         return "arrays"
     if ending == ".txt":
         return "text"
-    if ending in images.SUFFIXES:
+    if ending in folders.SUFFIXES:
         return "images"
     help = f"data is a table ({', '.join(TABLE_SUFFIXES)}), .npz, .txt, or a folder of images, .npy or IDX files"
     raise NnspecError(f"cannot tell from its suffix what {path} holds", help)

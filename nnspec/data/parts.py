@@ -23,7 +23,7 @@ class RawTarget:
 
 
 @dataclass(frozen=True)
-class Origin:
+class Provenance:
     """Where samples came from. `place` describes a row's place there, for messages; `label` names it in results."""
 
     name: str
@@ -39,7 +39,7 @@ class Origin:
 class Part:
     """The samples numbered `rows` of some fields. Training and validation rows may share their fields."""
 
-    origin: Origin
+    origin: Provenance
     inputs: dict[str, Field]
     targets: dict[str, RawTarget]
     rows: np.ndarray

@@ -8,12 +8,12 @@ from typing import Any
 
 import numpy as np
 
+from nnspec.config.data import Normalize
+from nnspec.config.request import DataRequest, DataShapes, InputRequest, TargetRequest
 from nnspec.data.input_coding import InputCoding, fixed_scaling
 from nnspec.data.parts import Kind
-from nnspec.data.settings import Normalize
 from nnspec.data.tables.schema import Feature, Format, Schema
 from nnspec.data.target_coding import TargetCoding
-from nnspec.data.wants import Facts, InputWant, TargetWant, Wants
 from nnspec.errors import NnspecError
 
 
@@ -27,29 +27,29 @@ class Preprocessing:
     encoding: str | None = None
 
     @classmethod
-    def bare(cls, wants: Wants, normalize: Normalize | None = None) -> Preprocessing:
+    def bare(cls, request: DataRequest, normalize: Normalize | None = None) -> Preprocessing:
         """For a network that has seen no data: arrays as given, or images if `normalize` says how to scale them."""
         inputs, targets = {}, {}
-        for want in wants.inputs:
+        for want in request.inputs:
             assert want.shape
             pixels = InputCoding(want.shape, "uint8", pixels=True)
             scaled = fixed_scaling(pixels, normalize) if normalize and len(want.shape) == 3 else None
             inputs[want.name] = scaled or InputCoding(want.shape, ids=want.ids)
-        for target in wants.targets:
+        for target in request.targets:
             assert target.shape
             targets[target.name] = TargetCoding.bare(target.kind or "numbers", target.shape)
         return cls("arrays", inputs, targets)
 
     @property
-    def wants(self) -> Wants:
-        inputs = (InputWant(name, coding.shape, coding.ids) for name, coding in self.inputs.items())
-        targets = (TargetWant(name, coding.kind, coding.shape) for name, coding in self.targets.items())
-        return Wants(tuple(inputs), tuple(targets))
+    def request(self) -> DataRequest:
+        inputs = (InputRequest(name, coding.shape, coding.ids) for name, coding in self.inputs.items())
+        targets = (TargetRequest(name, coding.kind, coding.shape) for name, coding in self.targets.items())
+        return DataRequest(tuple(inputs), tuple(targets))
 
     @property
-    def facts(self) -> Facts:
+    def data_shapes(self) -> DataShapes:
         counts = [len(coding.classes) for coding in self.targets.values() if coding.classes]
-        return Facts(
+        return DataShapes(
             shapes={name: coding.shape for name, coding in self.inputs.items()},
             ids={name: coding.ids for name, coding in self.inputs.items() if coding.ids},
             classes=len(self.vocabulary) if self.vocabulary else next(iter(counts), None),

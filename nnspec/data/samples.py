@@ -8,18 +8,18 @@ from typing import Any
 
 import numpy as np
 
-from nnspec.data.arrays import array_parts, as_array, named_arrays, read_arrays
+from nnspec.config.request import DataRequest, Shape
+from nnspec.data.arrays.reading import array_parts, as_array, named_arrays, read_arrays
 from nnspec.data.dataset import Samples, coded_fields
 from nnspec.data.field_split import FieldSplit
 from nnspec.data.fields import Field
-from nnspec.data.images import ImageFolder
+from nnspec.data.images.folders import ImageFolder
 from nnspec.data.input_coding import layouts
 from nnspec.data.kinds import NOUNS, kind_of_path
 from nnspec.data.parts import Part
 from nnspec.data.preprocessing import Preprocessing
 from nnspec.data.tables.predicting import part_from_file, part_from_values
-from nnspec.data.text import read_text, text_split, window_of
-from nnspec.data.wants import Shape, Wants
+from nnspec.data.text.characters import read_text, text_split, window_of
 from nnspec.errors import NnspecError
 
 
@@ -28,8 +28,8 @@ def encode(
 ) -> Samples:
     """`data` is a path, or values: a batch or one sample. `targets` also reads the right answers, from it or `y`."""
     targets = targets or y is not None
-    stored = [want for want in preprocessing.wants.targets if not preprocessing.targets[want.name].copies]
-    wants = replace(preprocessing.wants, targets=tuple(stored) if targets else ())
+    stored = [want for want in preprocessing.request.targets if not preprocessing.targets[want.name].copies]
+    request = replace(preprocessing.request, targets=tuple(stored) if targets else ())
     warnings: list[str] = []
     if isinstance(data, str):
         if preprocessing.vocabulary and not targets:
@@ -39,11 +39,11 @@ def encode(
         return Samples(text_split(preprocessing, read_text(data, preprocessing.encoding), str(data)))
 
     if isinstance(data, Path):
-        parts = _read(preprocessing, data, wants, progress, warnings)
+        parts = _read(preprocessing, data, request, progress, warnings)
     elif preprocessing.schema:
-        parts = {"train": part_from_values(preprocessing, data, y, wants, warnings)}
+        parts = {"train": part_from_values(preprocessing, data, y, request, warnings)}
     else:
-        parts = array_parts(named_arrays(_batches(data, wants), y, wants), wants, "the data")
+        parts = array_parts(named_arrays(_batches(data, request), y, request), request, "the data")
     name = next(name for name in ("test", "train", "validation") if name in parts)
     if len(parts) > 1 and not targets:
         warnings.append(f"{data} has several parts; these are the predictions for its {name} part")
@@ -54,16 +54,16 @@ def encode(
 
 
 def _read(
-    preprocessing: Preprocessing, path: Path, wants: Wants, progress: bool, warnings: list[str]
+    preprocessing: Preprocessing, path: Path, request: DataRequest, progress: bool, warnings: list[str]
 ) -> dict[str, Part]:
     kind = kind_of_path(path)
     if preprocessing.schema and kind in ("table", "text"):
-        return {"train": part_from_file(preprocessing, path, wants, progress, warnings)}
+        return {"train": part_from_file(preprocessing, path, request, progress, warnings)}
     if not preprocessing.schema and kind == "arrays":
-        return array_parts(read_arrays(path), wants, str(path))
+        return array_parts(read_arrays(path), request, str(path))
     if kind == "images" and all(coding.dtype == "uint8" for coding in preprocessing.inputs.values()):
         folder = ImageFolder(path, progress, warnings)
-        return folder.parts(wants) if wants.targets else {"train": folder.every_image(wants)}
+        return folder.parts(request) if request.targets else {"train": folder.every_image(request)}
     takes = "arrays of numbers" if preprocessing.kind == "arrays" else NOUNS[preprocessing.kind]
     raise NnspecError(f"{path} holds {NOUNS[kind]}, but this model takes {takes}")
 
@@ -75,8 +75,8 @@ def _one_window(preprocessing: Preprocessing, text: str) -> np.ndarray:
     return ids
 
 
-def _batches(data: Any, wants: Wants) -> Any:
-    shapes = {want.name: want.shape or () for want in wants.inputs}
+def _batches(data: Any, request: DataRequest) -> Any:
+    shapes = {want.name: want.shape or () for want in request.inputs}
     if isinstance(data, Mapping):
         return {name: _batch(values, shapes.get(name) or shapes[min(shapes)]) for name, values in data.items()}
     return _batch(data, shapes[min(shapes)])

@@ -7,21 +7,23 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
-from nnspec.data.arrays import array_parts, named_arrays, read_arrays
+from nnspec.config.data import DataSettings
+from nnspec.config.request import DataRequest, DataShapes
+from nnspec.data.arrays.reading import array_parts, named_arrays, read_arrays
 from nnspec.data.assembly import Assembly
 from nnspec.data.dataset import Dataset
-from nnspec.data.images import ImageFolder
+from nnspec.data.images.folders import ImageFolder
 from nnspec.data.input_coding import unscaled_coding
 from nnspec.data.kinds import NOUNS, kind_of, kind_of_path
 from nnspec.data.parts import Kind, Part, Report, hold_out
 from nnspec.data.preprocessing import Preprocessing
-from nnspec.data.settings import DataSettings
 from nnspec.data.tables.columns import Columns
 from nnspec.data.tables.training import TableFit, read_columns
 from nnspec.data.target_coding import strata
-from nnspec.data.text import Corpus
-from nnspec.data.wants import Facts, Wants
+from nnspec.data.text.characters import Corpus
 from nnspec.errors import NnspecError
+
+_OPEN = DataRequest()  # leaves everything to the data
 
 
 class DataSource:
@@ -45,17 +47,19 @@ class DataSource:
     def kind(self) -> Kind:
         return kind_of(self.settings)
 
-    def facts(self, wants: Wants = Wants(), seed: int = 0, inherited: Preprocessing | None = None) -> Facts:  # noqa: B008
+    def data_shapes(
+        self, request: DataRequest = _OPEN, seed: int = 0, inherited: Preprocessing | None = None
+    ) -> DataShapes:
         """Cheap where it can be: no image is decoded."""
         if self.kind == "text":
-            return self._corpus.preprocessing(wants, inherited).facts
-        return self._assembly(wants, seed, inherited).facts()
+            return self._corpus.preprocessing(request, inherited).data_shapes
+        return self._assembly(request, seed, inherited).data_shapes()
 
-    def prepare(self, wants: Wants, seed: int, inherited: Preprocessing | None = None) -> Dataset:
+    def prepare(self, request: DataRequest, seed: int, inherited: Preprocessing | None = None) -> Dataset:
         """`inherited` belongs to a model that training starts from; its scaling, columns and classes come along."""
         if self.kind == "text":
-            return self._corpus.dataset(wants, inherited)
-        return self._assembly(wants, seed, inherited).dataset()
+            return self._corpus.dataset(request, inherited)
+        return self._assembly(request, seed, inherited).dataset()
 
     @functools.cached_property
     def _corpus(self) -> Corpus:
@@ -65,11 +69,11 @@ class DataSource:
     def _columns(self) -> Columns:
         return read_columns(self.settings, self._progress)
 
-    def _assembly(self, wants: Wants, seed: int, inherited: Preprocessing | None) -> Assembly:
+    def _assembly(self, request: DataRequest, seed: int, inherited: Preprocessing | None) -> Assembly:
         settings = self.settings
-        stored = replace(wants, targets=wants.targets[1:]) if settings.target_is_input else wants
+        stored = replace(request, targets=request.targets[1:]) if settings.target_is_input else request
         if self.kind in ("table", "series"):
-            return TableFit(self._columns, settings, wants, stored, inherited).assembly(seed, self._progress)
+            return TableFit(self._columns, settings, request, stored, inherited).assembly(seed, self._progress)
 
         parts, report = self._parts(settings.path, stored), Report()
         if "train" not in parts:
@@ -77,7 +81,7 @@ class DataSource:
             report.warnings.append(f"{settings.path} has no training part, so its {name} part is trained on")
             parts = {"train": part}
         train = parts["train"]
-        sized = (replace(want, shape=unscaled_coding(want, train.inputs[want.name]).shape) for want in wants.inputs)
+        sized = (replace(want, shape=unscaled_coding(want, train.inputs[want.name]).shape) for want in request.inputs)
         stored = replace(stored, inputs=tuple(sized))
         for name, path in ("validation", settings.validation), ("test", settings.test):
             if isinstance(path, Path):
@@ -90,14 +94,14 @@ class DataSource:
             cuts = hold_out(len(train.rows), settings.validation_fraction, seed, next(groups, None))
             parts |= {name: replace(train, rows=rows) for name, rows in cuts.items()}
         report.warnings += self._warnings
-        return Assembly(self.kind, parts, settings, wants, inherited, report, self._as_given)
+        return Assembly(self.kind, parts, settings, request, inherited, report, self._as_given)
 
-    def _parts(self, path: Path | None, wants: Wants) -> dict[str, Part]:
+    def _parts(self, path: Path | None, request: DataRequest) -> dict[str, Part]:
         if path is None:
-            return array_parts(named_arrays(self.settings.x, self.settings.y, wants), wants, "the data")
+            return array_parts(named_arrays(self.settings.x, self.settings.y, request), request, "the data")
         kind = kind_of_path(path)
         if kind == "arrays":
-            return array_parts(self._arrays(path), wants, str(path))
+            return array_parts(self._arrays(path), request, str(path))
         if kind == "images":
-            return self._images(path).parts(wants)
+            return self._images(path).parts(request)
         raise NnspecError(f"{path} is {NOUNS[kind]}, but the training data is {NOUNS[self.kind]}")

@@ -37,7 +37,7 @@ class Epoch:
 
 
 @dataclass(frozen=True)
-class Block:
+class SampleBlock:
     """C-contiguous arrays by name (uint8 for images, else float32), and the int32 row of each sample in them."""
 
     inputs: dict[str, np.ndarray]
@@ -57,15 +57,15 @@ class Split(ABC):
         """How many positions to ask for at a time; any number works."""
 
     @abstractmethod
-    def fetch(self, samples: np.ndarray, epoch: Epoch | None) -> Block:
+    def fetch(self, samples: np.ndarray, epoch: Epoch | None) -> SampleBlock:
         """The samples with these numbers."""
 
-    def block(self, positions: Positions, epoch: Epoch | None = None) -> Block:
+    def block(self, positions: Positions, epoch: Epoch | None = None) -> SampleBlock:
         """The samples at these positions of the epoch's order. Each is the same however the positions are cut."""
         cut = slice(positions.start, positions.stop, positions.step) if isinstance(positions, range) else positions
         return self.fetch(_order(len(self), epoch)[cut] if epoch and epoch.shuffle else np.r_[cut], epoch)
 
-    def blocks(self, cuts: Iterable[Positions] | None = None, epoch: Epoch | None = None) -> Iterator[Block]:
+    def blocks(self, cuts: Iterable[Positions] | None = None, epoch: Epoch | None = None) -> Iterator[SampleBlock]:
         """A block for each cut, or for the whole split. The next is made on a thread while this one is in use."""
         if cuts is None:
             cuts = (range(len(self))[start : start + self.block_size] for start in range(0, len(self), self.block_size))

@@ -4,12 +4,12 @@ import math
 import re
 from dataclasses import dataclass, replace
 
+from nnspec.config.data import DataSettings
+from nnspec.config.request import DataRequest, TargetKind, TargetRequest
 from nnspec.data.dataset import Dataset
 from nnspec.data.fields import feature_axis
-from nnspec.data.settings import DataSettings
 from nnspec.data.source import DataSource
 from nnspec.data.target_coding import TargetCoding
-from nnspec.data.wants import TargetKind, TargetWant, Wants
 from nnspec.errors import NnspecError
 
 _SMALLEST_SIDE = 4  # at which a convolutional network stops halving its image
@@ -30,14 +30,16 @@ class Recipe:
 def survey(settings: DataSettings, kind: TargetKind | None, progress: bool) -> Dataset:
     """Reads the data as training will, so that its faults show now."""
     source = DataSource(settings, progress)
-    dataset = source.prepare(Wants(targets=(TargetWant(kind=kind),)), seed=0)
+    dataset = source.prepare(DataRequest(targets=(TargetRequest(kind=kind),)), seed=0)
     if not dataset.preprocessing.targets:
-        return source.prepare(Wants(targets=(TargetWant(kind="classes"),)), seed=0)  # which says what is missing
+        return source.prepare(
+            DataRequest(targets=(TargetRequest(kind="classes"),)), seed=0
+        )  # which says what is missing
     target = _target(dataset)
     if not kind and source.kind in ("table", "series") and target.classes and target.labels.dtype.kind == "i":
         too_few_of_each = len(dataset.train) < 3 * len(target.classes) and len(target.classes) > 2
         if too_few_of_each or (source.kind == "series" and len(target.classes) > 2):
-            return source.prepare(Wants(targets=(TargetWant(kind="numbers"),)), seed=0)
+            return source.prepare(DataRequest(targets=(TargetRequest(kind="numbers"),)), seed=0)
     return dataset
 
 

@@ -9,6 +9,7 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
+from nnspec.config.request import Shape, TargetKind, TargetRequest
 from nnspec.data.fields import (
     Field,
     chunks,
@@ -21,9 +22,8 @@ from nnspec.data.fields import (
     statistics,
 )
 from nnspec.data.input_coding import BRIGHTEST, InputCoding, as_float32, oriented, require
-from nnspec.data.parts import Origin, Part, RawTarget, counted, listed
+from nnspec.data.parts import Part, Provenance, RawTarget, counted, listed
 from nnspec.data.spelling import Spellings
-from nnspec.data.wants import Shape, TargetKind, TargetWant
 from nnspec.errors import NnspecError
 
 FEW_CLASSES = 20  # whole numbers with no more distinct values than this are guessed to be classes
@@ -80,7 +80,7 @@ class TargetCoding:
             return self.labels[(outputs.squeeze(axis) > threshold).astype(int)]
         return self.to_units(outputs)
 
-    def encode(self, name: str, raw: RawTarget, origin: Origin) -> Field:
+    def encode(self, name: str, raw: RawTarget, origin: Provenance) -> Field:
         what = describe(name, raw)
         field = _shaped(raw, self, what, origin)
         positions = _class_positions(raw.words, self.classes) if raw.words and self.classes else None
@@ -136,7 +136,7 @@ def _is_one_hot(values: Field, output: Shape) -> bool:
     return all(np.isin(chunk, (0, 1)).all() and (chunk.sum(axis=1) == 1).all() for chunk in chunks(values))
 
 
-def _shaped(raw: RawTarget, coding: TargetCoding, what: str, origin: Origin) -> Field:
+def _shaped(raw: RawTarget, coding: TargetCoding, what: str, origin: Provenance) -> Field:
     """Axes of size 1 may be left out, channels may come last, and classes may be one-hot; nothing is broadcast."""
     if raw.words and not coding.classes:
         message = f"{origin.name}: {what} holds words ({listed(raw.words, 3)}), but the loss takes numbers"
@@ -168,7 +168,7 @@ def _whole_numbers(raw: RawTarget, most: int) -> bool:
     return len(values) <= most and bool(np.all(np.mod(values, 1.0) == 0))
 
 
-def resolve_kind(want: TargetWant, raw: RawTarget) -> TargetKind:
+def resolve_kind(want: TargetRequest, raw: RawTarget) -> TargetKind:
     if want.kind:
         return want.kind
     row = raw.values.shape[1:]
@@ -177,7 +177,7 @@ def resolve_kind(want: TargetWant, raw: RawTarget) -> TargetKind:
     return "classes" if raw.values.dtype.kind in "iu" and len(row) != 1 else "numbers"
 
 
-def strata(want: TargetWant, raw: RawTarget) -> Field | None:
+def strata(want: TargetRequest, raw: RawTarget) -> Field | None:
     """What to stratify a split by, where each sample has one class."""
     kind, values = resolve_kind(want, raw), raw.values
     if kind == "classes" and _is_one_hot(values, values.shape[1:]):
@@ -204,7 +204,9 @@ def _indices_up_to(count: int) -> tuple[str, ...]:
     return tuple(map(str, range(count)))
 
 
-def _find_classes(want: TargetWant, kind: TargetKind, parts: Sequence[Part], as_given: bool) -> tuple[str, ...] | None:
+def _find_classes(
+    want: TargetRequest, kind: TargetKind, parts: Sequence[Part], as_given: bool
+) -> tuple[str, ...] | None:
     raw = parts[0].targets[want.name]
     row = raw.values.shape[1:]
     units = want.shape[feature_axis(want.shape)] if want.shape else None
@@ -240,7 +242,9 @@ def _natural_output(values: Field, classes: int | None) -> Shape:
     return (classes, *places) if len(places) == 2 else (*places, classes)
 
 
-def fit_target(want: TargetWant, parts: Sequence[Part], as_given: bool, known: tuple[str, ...] | None) -> TargetCoding:
+def fit_target(
+    want: TargetRequest, parts: Sequence[Part], as_given: bool, known: tuple[str, ...] | None
+) -> TargetCoding:
     """`parts` are the training and validation samples. Both name the classes; only the first gives the scale.
 
     `known` are an earlier model's classes, which are kept if they cover the data's.
@@ -273,7 +277,7 @@ def copy_of_input(part: Part, name: str, coding: InputCoding, output: Shape) -> 
     return RawTarget(reshaped(field, output) if output == (math.prod(coding.shape),) else field)
 
 
-def fit_copy(want: TargetWant, name: str, coding: InputCoding) -> TargetCoding:
+def fit_copy(want: TargetRequest, name: str, coding: InputCoding) -> TargetCoding:
     """The target is what the network sees of its input; but pixels are from 0 to 1 unless the last step is linear."""
     shape = want.shape or coding.shape
     if coding.ids:

@@ -7,11 +7,11 @@ from typing import Any
 
 import numpy as np
 
+from nnspec.config.request import DataRequest
 from nnspec.data.preprocessing import Preprocessing
 from nnspec.data.tables.schema import Feature
-from nnspec.data.wants import Wants
-from nnspec.graph.network import Input, Network, Output
-from nnspec.training.learner import Learner
+from nnspec.graph.network import Network, NetworkInput, NetworkOutput
+from nnspec.runtime.learner import Learner
 
 
 @dataclass(frozen=True)
@@ -26,7 +26,7 @@ class Contents:
         network, weights = learner.network, learner.state()
         is_random = any(parameter.random for parameter in network.parameters.values())
         if learner.has_random_weights and (is_random or not any(map(np.any, weights.values()))):
-            inputs_alone = Wants(learner.objective(learner.settings).wants.inputs, targets=())
+            inputs_alone = DataRequest(learner.objective(learner.settings).request.inputs, targets=())
             return cls(network, weights, Preprocessing.bare(inputs_alone))
         return cls(network, weights, learner.preprocessing)
 
@@ -48,7 +48,7 @@ class Contents:
         found["vocabulary"] = list(preprocessing.vocabulary or "")
         return {key: value for key, value in found.items() if value}
 
-    def describe_input(self, given: Input) -> str:
+    def describe_input(self, given: NetworkInput) -> str:
         coding = self.preprocessing.inputs[given.name]
         if given.ids:
             return f"int64 {_batch_of(given.shape)}, ids from 0 to {given.ids - 1}"
@@ -56,7 +56,7 @@ class Contents:
             return f"float32 {_batch_of(given.shape)}, pixels from 0 to 255"
         return f"float32 {_batch_of(given.shape)}" + (", in the data's own units" if coding.scale else "")
 
-    def describe_output(self, output: Output) -> str:
+    def describe_output(self, output: NetworkOutput) -> str:
         coding = self.preprocessing.targets.get(output.name)
         if coding and coding.std:
             return f"float32 {_batch_of(output.shape)}, in the target's own units"

@@ -6,8 +6,8 @@ from dataclasses import dataclass
 
 import networkx as nx
 
+from nnspec.ir.program import Program, needs, scans
 from nnspec.ir.sources import State
-from nnspec.ir.stage import Stage, needs, scans
 from nnspec.ir.tensor import Shape, Tensor
 
 
@@ -33,9 +33,9 @@ def one_step(shape: Shape) -> Shape:
     return (shape[0], 1, *shape[2:])
 
 
-def in_order(stage: Stage) -> list[Tensor | Loop]:
+def in_order(program: Program) -> list[Tensor | Loop]:
     """Each after all that it needs, and otherwise as written. A state that is in no loop is a plain delay."""
-    nodes = stage.nodes
+    nodes = program.nodes
     graph = nx.DiGraph((need, node) for node in nodes for need in needs(node))
     graph.add_nodes_from(nodes)
     cycles = scans(nodes)
@@ -44,7 +44,7 @@ def in_order(stage: Stage) -> list[Tensor | Loop]:
     order = nx.lexicographical_topological_sort(nx.condensation(graph, groups), lambda at: groups[at][-1].serial)
 
     def loop(cycle: list[Tensor]) -> Loop:
-        inside, outputs = set(cycle), set(stage.outputs.values())
+        inside, outputs = set(cycle), set(program.outputs.values())
         states = {node: needs(node)[0] for node in cycle if isinstance(node.op, State)}
         results = [node for node in cycle if node in outputs or not inside.issuperset(graph.successors(node))]
         reverse = any(isinstance(node.op, State) and node.op.reverse for node in cycle)

@@ -7,10 +7,10 @@ from collections.abc import Sequence
 
 from nnspec.export.operations import Cast, MatMul, Native, Softmax, cast, has_batch, permuted, reshaped, take
 from nnspec.ir.compositions import softmax
+from nnspec.ir.program import Program, rewrite, scans
 from nnspec.ir.reductions import Einsum, Reduce, einsum
 from nnspec.ir.scalar import equal
 from nnspec.ir.sources import iota
-from nnspec.ir.stage import Stage, rewrite, scans
 from nnspec.ir.tensor import Map, Op, Tensor
 from nnspec.ir.views import Concat, Crop, Gather, Pad, Reshape, Transpose
 from nnspec.ir.windows import Fold, Slide, Unfold
@@ -18,10 +18,10 @@ from nnspec.ir.windows import Fold, Slide, Unfold
 _LETTERS = "abcdefghijklmnopqrst"
 
 
-def simplify(stage: Stage) -> Stage:
-    stage = rewrite(rewrite(stage, _as_softmax), _in_common_operations)
-    looping = {node.origin.step for cycle in scans(stage.nodes) for node in cycle}
-    return rewrite(stage, functools.partial(_with_transposes_last, looping=looping))
+def simplify(program: Program) -> Program:
+    program = rewrite(rewrite(program, _as_softmax), _in_common_operations)
+    looping = {node.origin.step for cycle in scans(program.nodes) for node in cycle}
+    return rewrite(program, functools.partial(_with_transposes_last, looping=looping))
 
 
 def _as_softmax(node: Tensor) -> Tensor | None:

@@ -13,10 +13,10 @@ from nnspec.data.target_coding import TargetCoding
 from nnspec.errors import NnspecError
 from nnspec.export.contents import Contents
 from nnspec.export.operations import cast, has_batch, values
-from nnspec.graph.steps import Step, apply_step
-from nnspec.ir.stage import Stage
+from nnspec.graph.nodes import LayerNode, apply_step
+from nnspec.ir.program import Program
 from nnspec.ir.tensor import Origin, Tensor, originating
-from nnspec.layers.scope import Ledger
+from nnspec.layers.scope import TraceState
 from nnspec.layers.shapes import VECTOR, as_shown, features_last
 from nnspec.layers.windows import Window
 
@@ -28,7 +28,7 @@ NEGLIGIBLE_SHIFT = 1e-6
 class Site:
     """One step: the value that it takes, the value that the IR makes of it, and its weights in the order declared."""
 
-    step: Step
+    step: LayerNode
     x: Tensor
     y: Tensor
     weights: tuple[Tensor, ...]
@@ -42,10 +42,10 @@ class Site:
 Rule = Callable[[Site], Tensor | None]  # gives the step as a format's own layer, or None to keep its IR
 
 
-def trace(contents: Contents, rules: Mapping[str, Rule]) -> Stage:
+def trace(contents: Contents, rules: Mapping[str, Rule]) -> Program:
     """`rules` are by the kind of step. Any other step, such as a user's own layer, stays as it composed itself."""
     network, preprocessing = contents.network, contents.preprocessing
-    feeds, ledger = network.feeds(ANY_BATCH), Ledger()
+    feeds, trace_state = network.feeds(ANY_BATCH), TraceState()
     tensors: dict[str, Tensor] = {}
     for name, step in network.steps.items():
         with originating(Origin(name)):
@@ -53,8 +53,8 @@ def trace(contents: Contents, rules: Mapping[str, Rule]) -> Stage:
                 given = cast(feeds[name], "int", "float") if step.ids else feeds[name]
                 tensors[name] = features_last(_scaled(name, given, preprocessing.inputs[name]))
                 continue
-            x, (y, scope) = tensors[step.inputs[0]], apply_step(step, network.steps, tensors, ledger)
-            site = Site(step, x, y, tuple(ledger.variables[weight] for weight in scope.used))
+            x, (y, scope) = tensors[step.inputs[0]], apply_step(step, network.steps, tensors, trace_state)
+            site = Site(step, x, y, tuple(trace_state.variables[weight] for weight in scope.used))
             is_spread_over_time = step.sequence and x.rank == VECTOR
             tensors[name] = (step.kind in rules and not is_spread_over_time and rules[step.kind](site)) or y
 
@@ -63,9 +63,9 @@ def trace(contents: Contents, rules: Mapping[str, Rule]) -> Stage:
         with originating(Origin(output.name)):
             coding = preprocessing.targets.get(output.name)
             outputs[output.name] = _in_units(output.name, as_shown(tensors[output.step]), coding)
-    stage = Stage(outputs)
-    _require_separate_samples(stage)
-    return stage
+    program = Program(outputs)
+    _require_separate_samples(program)
+    return program
 
 
 def _scaled(name: str, x: Tensor, coding: InputCoding) -> Tensor:
@@ -90,8 +90,8 @@ def _constant(name: str, array: np.ndarray) -> Tensor | float:
     return float(array.flat[0]) if (array == array.flat[0]).all() else values(name, array.astype(np.float32))
 
 
-def _require_separate_samples(stage: Stage) -> None:
-    for node in stage.nodes:
+def _require_separate_samples(program: Program) -> None:
+    for node in program.nodes:
         if not has_batch(node.shape) and any(has_batch(arg.shape) for arg in node.args):
             message = f"{node.origin.step} merges the samples of a batch, so it cannot be exported for any batch size"
             raise NnspecError(message, "in that layer, start each shape with x.shape[0]")

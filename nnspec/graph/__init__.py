@@ -1,1 +1,1 @@
-"""From a syntax tree to a checked network and its settings."""
+"""The network as a DAG of layers: shapes, parameters, receptive fields and lints."""

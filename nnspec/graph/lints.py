@@ -5,10 +5,10 @@ from __future__ import annotations
 from collections.abc import Collection, Iterator
 from typing import Any
 
-from nnspec.graph.binding import slots_of, with_argument
-from nnspec.graph.builder import within_blocks
+from nnspec.frontend.binding import slots_of, with_argument
+from nnspec.frontend.builder import within_blocks
 from nnspec.graph.network import Network
-from nnspec.graph.steps import Step
+from nnspec.graph.nodes import LayerNode
 from nnspec.layers.shapes import feature_count
 from nnspec.layers.windows import axis_names
 from nnspec.syntax.diagnostics import Diagnostic, Label
@@ -29,11 +29,11 @@ def lint(network: Network, complete: bool, losses: Collection[str]) -> list[Diag
     return list(found.values())
 
 
-def _warning(code: str, message: str, step: Step, **details: Any) -> Diagnostic:
+def _warning(code: str, message: str, step: LayerNode, **details: Any) -> Diagnostic:
     return Diagnostic(code, message, step.span, severity="warning", **details)
 
 
-def _source(step: Step, network: Network) -> list[Step]:
+def _source(step: LayerNode, network: Network) -> list[LayerNode]:
     """The steps back to the nearest one that changes any value, which comes last."""
     path = [network.steps[step.inputs[0]]]
     while path[-1].kind in _NO_CHANGE and path[-1].inputs:
@@ -41,7 +41,7 @@ def _source(step: Step, network: Network) -> list[Step]:
     return path
 
 
-def _softmax(step: Step, network: Network) -> Iterator[Diagnostic]:
+def _softmax(step: LayerNode, network: Network) -> Iterator[Diagnostic]:
     if step.kind != "softmax":
         return
     source = _source(step, network)[-1]
@@ -59,7 +59,7 @@ def _softmax(step: Step, network: Network) -> Iterator[Diagnostic]:
         yield _warning("bounded-scores", message, step, related=related, help=f"remove the {source.kind}")
 
 
-def _linear_twice(step: Step, network: Network) -> Iterator[Diagnostic]:
+def _linear_twice(step: LayerNode, network: Network) -> Iterator[Diagnostic]:
     if step.kind not in ("dense", "conv"):
         return
     path = _source(step, network)
@@ -82,7 +82,7 @@ def _linear_twice(step: Step, network: Network) -> Iterator[Diagnostic]:
     )
 
 
-def _dropped_cells(step: Step, network: Network) -> Iterator[Diagnostic]:
+def _dropped_cells(step: LayerNode, network: Network) -> Iterator[Diagnostic]:
     if not isinstance(step.reads, tuple) or step.kind not in ("conv", "pool") or not step.call or not step.layer:
         return
     only_reader = network.readers[step.inputs[0]] == 1
@@ -103,13 +103,13 @@ def _dropped_cells(step: Step, network: Network) -> Iterator[Diagnostic]:
             )
 
 
-def _unused(network: Network, losses: Collection[str]) -> list[Step]:
+def _unused(network: Network, losses: Collection[str]) -> list[LayerNode]:
     """The ends of the branches that lead to no output and no loss."""
     used = {output.step for output in network.outputs} | {network.results.get(name) for name in losses}
     return [step for name, step in network.steps.items() if not network.readers[name] and name not in used]
 
 
-def _never_used(step: Step) -> Diagnostic:
+def _never_used(step: LayerNode) -> Diagnostic:
     what = "the input" if step.kind == "input" else "the result of"
     help = "merge it with `add` or `concat`, mark it with `output`, or remove it"
     return _warning("unused-result", f"{what} `{step.name}` is never used", step, help=help)

@@ -8,12 +8,12 @@ from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING
 
-from nnspec.data.wants import Facts
-from nnspec.graph.steps import Step, apply_step
+from nnspec.config.request import DataShapes
+from nnspec.graph.nodes import LayerNode, apply_step
 from nnspec.ir.sources import feed
 from nnspec.ir.tensor import Batch, Origin, Shape, Tensor, originating
 from nnspec.layers.parameters import Parameter
-from nnspec.layers.scope import Ledger, Training
+from nnspec.layers.scope import TraceState, Training
 from nnspec.layers.shapes import as_shown, features_last
 from nnspec.syntax.diagnostics import Diagnostic
 from nnspec.syntax.source import Span
@@ -23,14 +23,14 @@ if TYPE_CHECKING:
 
 
 @dataclass(frozen=True)
-class Input:
+class NetworkInput:
     name: str
     shape: Shape
     ids: int | None  # how many different ids it holds; None for numbers
 
 
 @dataclass(frozen=True)
-class Output:
+class NetworkOutput:
     name: str  # "output" if the spec names none
     step: str
     shape: Shape
@@ -56,11 +56,11 @@ class Network:
 
     name: str
     span: Span
-    steps: dict[str, Step]  # in the order written, so each comes after its inputs
-    outputs: tuple[Output, ...]
+    steps: dict[str, LayerNode]  # in the order written, so each comes after its inputs
+    outputs: tuple[NetworkOutput, ...]
     results: dict[str, str]  # the step behind each name of a step, a block use or an output
     parameters: dict[str, Parameter]  # in the order written
-    facts: Facts | None = None
+    data_shapes: DataShapes | None = None
     warnings: list[Diagnostic] = field(default_factory=list)
 
     @functools.cached_property
@@ -86,8 +86,10 @@ class Network:
         return nx.ancestors(self.graph, name)
 
     @functools.cached_property
-    def inputs(self) -> tuple[Input, ...]:
-        return tuple(Input(step.name, step.shape, step.ids) for step in self.steps.values() if step.kind == "input")
+    def inputs(self) -> tuple[NetworkInput, ...]:
+        return tuple(
+            NetworkInput(step.name, step.shape, step.ids) for step in self.steps.values() if step.kind == "input"
+        )
 
     @property
     def params(self) -> int:
@@ -116,7 +118,7 @@ class Network:
 
     def trace(self, inputs: Mapping[str, Tensor], training: Training | None = None) -> Trace:
         """Builds the IR anew, for these inputs' batch size; in inference mode unless `training` is given."""
-        ledger = Ledger(training)
+        trace_state = TraceState(training)
         tensors: dict[str, Tensor] = {}
         shown: dict[str, Tensor] = {}
         for name, step in self.steps.items():
@@ -124,16 +126,16 @@ class Network:
                 if step.kind == "input":
                     shown[name], tensors[name] = inputs[name], features_last(inputs[name])
                 else:
-                    tensors[name], _ = apply_step(step, self.steps, tensors, ledger)
+                    tensors[name], _ = apply_step(step, self.steps, tensors, trace_state)
                     shown[name] = as_shown(tensors[name])
         last = {out.name: self.steps[out.step].inputs[0] if out.activation else out.step for out in self.outputs}
         return Trace(
             outputs={output.name: shown[output.step] for output in self.outputs},
             logits={name: tensors[step] for name, step in last.items()},
             values={name: shown[step] for name, step in self.results.items()},
-            variables=ledger.variables,
-            updates=ledger.updates,
-            states=ledger.states,
+            variables=trace_state.variables,
+            updates=trace_state.updates,
+            states=trace_state.states,
         )
 
 

@@ -6,14 +6,14 @@ from collections.abc import Iterator
 from dataclasses import replace
 
 from nnspec.argument_types import Choice
-from nnspec.data.wants import InputWant, TargetKind, TargetWant, Wants
+from nnspec.config.request import DataRequest, InputRequest, TargetKind, TargetRequest
+from nnspec.config.train import LossTerm, TrainSettings
 from nnspec.formulas.losses import LOSS_AFTER, LOSSES
-from nnspec.graph.binding import slots_of, with_argument
-from nnspec.graph.builder import within_blocks
-from nnspec.graph.network import Network, Output
-from nnspec.graph.reach import reaches
-from nnspec.graph.settings import LossTerm, TrainSettings
-from nnspec.graph.steps import Step
+from nnspec.frontend.binding import slots_of, with_argument
+from nnspec.frontend.builder import within_blocks
+from nnspec.graph.network import Network, NetworkOutput
+from nnspec.graph.nodes import LayerNode
+from nnspec.graph.receptive_field import reaches
 from nnspec.layers.shapes import feature_count
 from nnspec.syntax.diagnostics import Diagnostic, Label, listed, nearest, raise_errors
 from nnspec.syntax.source import Edit
@@ -28,11 +28,11 @@ def loss_terms(network: Network, train: TrainSettings) -> tuple[LossTerm, ...]:
     return tuple(LossTerm(1.0, Choice.of(LOSSES[_default_loss(output)]), output.name) for output in network.outputs)
 
 
-def _default_loss(output: Output) -> str:
+def _default_loss(output: NetworkOutput) -> str:
     return LOSS_AFTER.get(output.activation or "", "mse")
 
 
-def wants_of(network: Network, train: TrainSettings) -> Wants:
+def data_request(network: Network, train: TrainSettings) -> DataRequest:
     """What the network asks of its data. It may be an outline, with shapes unknown."""
     outputs = {output.name: output for output in network.outputs}
     targets = {}
@@ -40,12 +40,12 @@ def wants_of(network: Network, train: TrainSettings) -> Wants:
         if term.loss.name != "mean" and (output := outputs.get(term.result or "")):
             kind = _target_kind(term.loss.name, network.steps[output.step])
             standardize = kind == "numbers" and output.linear
-            targets[output.name] = TargetWant(output.name, kind, output.shape or None, standardize)
-    inputs = (InputWant(given.name, given.shape or None, given.ids) for given in network.inputs)
-    return Wants(tuple(inputs), tuple(targets.values()))
+            targets[output.name] = TargetRequest(output.name, kind, output.shape or None, standardize)
+    inputs = (InputRequest(given.name, given.shape or None, given.ids) for given in network.inputs)
+    return DataRequest(tuple(inputs), tuple(targets.values()))
 
 
-def _target_kind(loss: str, last: Step) -> TargetKind:
+def _target_kind(loss: str, last: LayerNode) -> TargetKind:
     units = feature_count(last.shape) if last.shape else last.arguments.get("units")
     if loss == "cross_entropy" or (loss == "hinge" and units != 1):
         return "classes"
@@ -55,7 +55,7 @@ def _target_kind(loss: str, last: Step) -> TargetKind:
 def check_training(network: Network, train: TrainSettings) -> list[Diagnostic]:
     """Raises a SpecError if this network cannot be trained so. Returns the warnings."""
     found = [*loss_faults(network, train), *training_faults(network, train)]
-    found += seen_answers(network) if network.facts and network.facts.next_symbol else ()
+    found += seen_answers(network) if network.data_shapes and network.data_shapes.next_symbol else ()
     frozen = network.steps_under(train.freeze)
     if not any(weight.trained and weight.step not in frozen for weight in network.parameters.values()):
         message = "every weight is frozen" if network.parameters else "this network has no weights to train"
@@ -90,7 +90,7 @@ def loss_faults(network: Network, train: TrainSettings) -> Iterator[Diagnostic]:
             yield from _misfit(term, outputs[term.result or network.outputs[0].name], network)
 
 
-def _misfit(term: LossTerm, output: Output, network: Network) -> Iterator[Diagnostic]:
+def _misfit(term: LossTerm, output: NetworkOutput, network: Network) -> Iterator[Diagnostic]:
     loss, last, fitting = term.loss.name, network.steps[output.step], _default_loss(output)
     if last.kind == "unknown" or loss == fitting:
         return

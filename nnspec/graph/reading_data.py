@@ -1,7 +1,7 @@
 """A spec's network for those who only look at it: its data is opened only if a shape depends on it."""
 
+from nnspec.frontend.spec import Spec
 from nnspec.graph.network import Network
-from nnspec.graph.spec import Spec
 
 
 def network_from_data(spec: Spec) -> Network:
@@ -10,4 +10,4 @@ def network_from_data(spec: Spec) -> Network:
 
     from nnspec.data.source import DataSource
 
-    return spec.network(DataSource(spec.data).facts(spec.wants(), spec.train.seed))
+    return spec.network(DataSource(spec.data).data_shapes(spec.request(), spec.train.seed))

@@ -5,8 +5,8 @@ from __future__ import annotations
 from dataclasses import dataclass
 
 from nnspec.graph.network import Network
-from nnspec.graph.reach import receptive_fields
-from nnspec.graph.steps import Step
+from nnspec.graph.nodes import LayerNode
+from nnspec.graph.receptive_field import receptive_fields
 from nnspec.ir.tensor import Shape
 from nnspec.layers.parameters import Parameter
 
@@ -34,7 +34,7 @@ def summarize(network: Network) -> list[StepSummary]:
     return summaries
 
 
-def _weights_working(step: Step, read: list[Parameter], own: list[Parameter]) -> list[str]:
+def _weights_working(step: LayerNode, read: list[Parameter], own: list[Parameter]) -> list[str]:
     lines = []
     if own:
         terms = " + ".join("*".join(map(str, weight.shape)) for weight in own)
@@ -44,7 +44,7 @@ def _weights_working(step: Step, read: list[Parameter], own: list[Parameter]) ->
     return lines
 
 
-def _field_working(step: Step, fields: dict[str, Shape]) -> list[str]:
+def _field_working(step: LayerNode, fields: dict[str, Shape]) -> list[str]:
     before = [fields[source] for source in step.inputs]
     if all(field == fields[step.name] for field in before):
         return []

@@ -8,9 +8,9 @@ from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
+from nnspec.ir.program import Program, ancestors, needs
 from nnspec.ir.reductions import total
 from nnspec.ir.sources import State, state, store
-from nnspec.ir.stage import Stage, ancestors, needs
 from nnspec.ir.tensor import Op, Tensor, constant, originating
 from nnspec.ir.views import Pad, broadcast, concat, reshape
 
@@ -25,9 +25,9 @@ def gradient(loss: Tensor, source: Tensor) -> Tensor:
     return Tensor(Gradient(), (loss, source), source.shape)
 
 
-def differentiate(stage: Stage) -> Stage:
+def differentiate(program: Program) -> Program:
     """Spells out every `gradient` of the stage in primitives."""
-    nodes = stage.nodes
+    nodes = program.nodes
     wanted = defaultdict(list)
     for node in nodes:
         if isinstance(node.op, Gradient):
@@ -39,7 +39,7 @@ def differentiate(stage: Stage) -> Stage:
         if any(arg in new for arg in node.args):
             with originating(replace(node.origin, backward=True)):
                 new[node] = Tensor(node.op, tuple(new.get(arg, arg) for arg in node.args), node.shape)
-    return stage.replaced(new)
+    return program.replaced(new)
 
 
 def _backpropagate(loss: Tensor, sources: Sequence[Tensor]) -> list[Tensor]:

@@ -24,18 +24,18 @@ def variable(name: str, shape: Shape) -> Tensor:
 
 
 @dataclass(frozen=True)
-class Feed(Op):
+class Input(Op):
     """An array that the caller gives anew for each step."""
 
     name: str
 
 
 def feed(name: str, shape: Shape) -> Tensor:
-    return Tensor(Feed(name), (), shape)
+    return Tensor(Input(name), (), shape)
 
 
 @dataclass(frozen=True)
-class Table(Op):
+class RowSource(Op):
     """A data set of any length up to MAX_ROWS, the same for all steps of a call. Only `gather` may read it."""
 
     name: str
@@ -47,7 +47,7 @@ MAX_ROWS = 2**24  # float32 holds whole numbers exactly up to here
 
 def table(name: str, row: Shape, dtype: str = "float32") -> Tensor:
     """`dtype` is float32 or uint8."""
-    return Tensor(Table(name, dtype), (), (MAX_ROWS, *row))
+    return Tensor(RowSource(name, dtype), (), (MAX_ROWS, *row))
 
 
 @dataclass(frozen=True)

@@ -46,7 +46,7 @@ class Training:
 
 
 @dataclass
-class Ledger:
+class TraceState:
     """What the layers have declared so far, in one pass through a network."""
 
     training: Training | None = None
@@ -58,7 +58,7 @@ class Ledger:
 
 @dataclass
 class Scope:
-    ledger: Ledger
+    trace_state: TraceState
     step: str
     owner: str  # the name that the weights are kept under: another step's, after `reuse`
     declared: Shape  # the input's shape in the spec; `generate` may feed a shorter sequence
@@ -71,7 +71,7 @@ class Scope:
     @property
     def training(self) -> Training | None:
         """None in inference."""
-        return self.ledger.training
+        return self.trace_state.training
 
     def param(
         self,
@@ -85,12 +85,12 @@ class Scope:
     ) -> Tensor:
         """The weight `STEP.name`. By default its starting values suit the activation that follows."""
         name = f"{owner or self.owner}.{name}"
-        if name not in self.ledger.variables:
+        if name not in self.trace_state.variables:
             if owner or self.owner != self.step:
                 raise StepError("shared-weights", f"there is no weight {name} to share")
-            self.ledger.parameters[name] = Parameter(name, shape, self.step, init or suited, trained, fan_in)
-            self.ledger.variables[name] = sources.variable(name, shape)
-        weight = self.ledger.variables[name]
+            self.trace_state.parameters[name] = Parameter(name, shape, self.step, init or suited, trained, fan_in)
+            self.trace_state.variables[name] = sources.variable(name, shape)
+        weight = self.trace_state.variables[name]
         if weight.shape != shape:
             message = f"{name} is {list(weight.shape)}, but here it would have to be {list(shape)}"
             raise StepError("shared-weights", message, label=f"this is given {list(self.declared)}")
@@ -99,11 +99,11 @@ class Scope:
 
     def update(self, statistic: Tensor, change: Callable[[Tensor], Tensor]) -> None:
         """Changes an untrained weight at each training step. A step that is reused changes it once for each use."""
-        self.ledger.updates[statistic] = change(self.ledger.updates.get(statistic, statistic))
+        self.trace_state.updates[statistic] = change(self.trace_state.updates.get(statistic, statistic))
 
     def state(self, name: str, shape: Shape, reverse: bool = False) -> Tensor:
         """A recurrent state, to be closed with `nnspec.ir.sources.store`."""
-        state = self.ledger.states[f"{self.step}.{name}"] = sources.state(shape, reverse)
+        state = self.trace_state.states[f"{self.step}.{name}"] = sources.state(shape, reverse)
         return state
 
     def explain(self, line: str) -> None:

@@ -1,1 +1,1 @@
-"""Passes from the tensor IR down to scheduled loop nests in planned memory. None of them imports Numba."""
+"""The passes that hold for any device: from the tensor IR to fused loop nests."""

@@ -4,15 +4,15 @@ from __future__ import annotations
 
 from collections.abc import Iterable
 
+from nnspec.backends.cpu.machine import FLOAT_BYTES, Machine
+from nnspec.ir.program import Program, needs
 from nnspec.ir.reductions import Einsum, Mix, Reduce
 from nnspec.ir.scalar import OPERATIONS
 from nnspec.ir.sources import Random, State, Variable
-from nnspec.ir.stage import Stage, needs
 from nnspec.ir.tensor import Map, Tensor
 from nnspec.ir.views import Pad
-from nnspec.loops.schedule import FLOAT_BYTES, Machine
+from nnspec.passes.bufferize import CHEAP, is_view
 from nnspec.passes.rewrites import simplify
-from nnspec.passes.storing import CHEAP, is_view
 
 _TYPICAL = Machine(lanes=8, registers=16, threads=2)
 _KEEP_RESULT = ("relu", "tanh", "sigmoid", "exp", "sqrt", "div")
@@ -24,7 +24,7 @@ def training_bytes(outputs: Iterable[Tensor], optimizer_slots: int) -> int:
 
     The factors of the terms that come and go during a step were fitted to the real plans of some twenty deep networks.
     """
-    nodes = simplify(Stage({str(k): output for k, output in enumerate(outputs)}), _TYPICAL).nodes
+    nodes = simplify(Program({str(k): output for k, output in enumerate(outputs)}), _TYPICAL).nodes
     products = [node for node in nodes if isinstance(node.op, Einsum)]
     weights = sum(node.size for node in nodes if isinstance(node.op, Variable))
     kept = _kept_for_backward(nodes, products).values()

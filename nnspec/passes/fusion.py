@@ -48,13 +48,13 @@ def _fuse_scan(scan: Scan) -> Scan:
 
 
 @dataclass(eq=False)
-class _Group:
+class _FusionGroup:
     unit: Unit
     bit: int
     ancestors: int = 0  # the bits of all groups that must run first
-    followers: set[_Group] = field(default_factory=set)
+    followers: set[_FusionGroup] = field(default_factory=set)
 
-    def follow(self, earlier: _Group) -> None:
+    def follow(self, earlier: _FusionGroup) -> None:
         earlier.followers.add(self)
         waiting, gained = [self], earlier.ancestors | earlier.bit
         while waiting:
@@ -68,14 +68,14 @@ class _Fusion:
     def __init__(self, units: Sequence[Unit], in_scan: bool) -> None:
         self.units, self.in_scan = units, in_scan
         self.store_counts = Counter(store.ref.buffer for nest in all_nests(units) for store in nest.stores)
-        self.visitors: dict[Buffer, list[_Group]] = defaultdict(list)
+        self.visitors: dict[Buffer, list[_FusionGroup]] = defaultdict(list)
 
     def result(self) -> list[Unit]:
         before = prerequisites(self.units, self.in_scan)
-        homes: dict[Unit, _Group] = {}
+        homes: dict[Unit, _FusionGroup] = {}
         for number, unit in enumerate(self.units):
             earlier = {homes[other] for other in before[unit]}
-            home = homes[unit] = self._join(unit, earlier) or _Group(unit, 1 << number)
+            home = homes[unit] = self._join(unit, earlier) or _FusionGroup(unit, 1 << number)
             for group in earlier - {home}:
                 home.follow(group)
             for buffer in (*unit.writes, *unit.reads):
@@ -86,7 +86,7 @@ class _Fusion:
                 joined[follower.unit].add(group.unit)
         return in_order(joined)
 
-    def _join(self, unit: Unit, earlier: set[_Group]) -> _Group | None:
+    def _join(self, unit: Unit, earlier: set[_FusionGroup]) -> _FusionGroup | None:
         if not isinstance(unit, Nest):
             return None
         for group, names in self._candidates(unit):
@@ -98,9 +98,9 @@ class _Fusion:
                     return group
         return None
 
-    def _candidates(self, nest: Nest) -> Iterator[tuple[_Group, dict[str, str]]]:
+    def _candidates(self, nest: Nest) -> Iterator[tuple[_FusionGroup, dict[str, str]]]:
         """Earlier nests that visit a buffer in step with this one, writers first, and how their axes correspond."""
-        found: list[tuple[bool, int, int, _Group, dict[str, str]]] = []
+        found: list[tuple[bool, int, int, _FusionGroup, dict[str, str]]] = []
         for ref in nest.loads:
             for group in dict.fromkeys(reversed(self.visitors[ref.buffer][-8:])):
                 host = group.unit

@@ -7,9 +7,9 @@ import math
 from collections.abc import Iterator
 from dataclasses import replace
 
+from nnspec.ir.program import Program, needs, scans
 from nnspec.ir.reductions import Einsum, Mix, Reduce
-from nnspec.ir.sources import Feed, Iota, Random, State, Table, Variable
-from nnspec.ir.stage import Stage, needs, scans
+from nnspec.ir.sources import Input, Iota, Random, RowSource, State, Variable
 from nnspec.ir.tensor import Constant, Map, Op, Shape, Tensor
 from nnspec.ir.views import Broadcast, Concat, Crop, Gather, Pad, Reshape, Scatter, Transpose
 from nnspec.ir.windows import Fold, Slide, Unfold
@@ -28,14 +28,14 @@ from nnspec.loops.nest import (
     in_order,
     prerequisites,
 )
+from nnspec.passes.bufferize import is_given, is_placement, stored_nodes
 from nnspec.passes.mixing import mixed
-from nnspec.passes.storing import is_given, is_placement, stored_nodes
 
 At = tuple[Index, ...]
 
 
-def lower(stage: Stage) -> list[Unit]:
-    return _Lowering(stage).units()
+def lower(program: Program) -> list[Unit]:
+    return _Lowering(program).units()
 
 
 def zeroing(buffer: Buffer, like: Nest) -> Nest:
@@ -44,13 +44,13 @@ def zeroing(buffer: Buffer, like: Nest) -> Nest:
 
 
 class _Lowering:
-    def __init__(self, stage: Stage) -> None:
-        self.stage = stage
-        self.nodes = stage.nodes
+    def __init__(self, program: Program) -> None:
+        self.program = program
+        self.nodes = program.nodes
         self.cycles = scans(self.nodes)
         self.timed = {node for cycle in self.cycles for node in cycle}
-        self.sections = _sections(stage, self.nodes)
-        stored = stored_nodes(stage, self.nodes, self.timed)
+        self.sections = _sections(program, self.nodes)
+        stored = stored_nodes(program, self.nodes, self.timed)
         self.given: dict[Op, Buffer] = {}
         self.buffers = {node: self._buffer(node) for node in self.nodes if node in stored}
         self.copies: dict[tuple[Tensor, float], Buffer] = {}
@@ -61,9 +61,9 @@ class _Lowering:
         match node.op:
             case Variable(name):
                 buffer = Buffer(name, node.shape, Role.VARIABLE, node.batched)
-            case Feed(name):
+            case Input(name):
                 buffer = Buffer(name, node.shape, Role.FEED, node.batched)
-            case Table(name, dtype):
+            case RowSource(name, dtype):
                 buffer = Buffer(name, node.shape, Role.TABLE, dtype=dtype)
             case _:
                 return _scratch(node)
@@ -73,8 +73,8 @@ class _Lowering:
         for node, buffer in self.buffers.items():
             if not is_given(node):
                 self.nests[node][:0] = self._placing(node) if is_placement(node) else [self._computing(node, buffer)]
-        results = [self._result(node, self._output(name, node)) for name, node in self.stage.outputs.items()]
-        staged = {target: self._staged(value) for target, value in self.stage.updates.items()}
+        results = [self._result(node, self._output(name, node)) for name, node in self.program.outputs.items()]
+        staged = {target: self._staged(value) for target, value in self.program.updates.items()}
 
         units: list[Unit] = []
         starts = {cycle[0]: cycle for cycle in self.cycles}
@@ -86,7 +86,7 @@ class _Lowering:
         units += results
 
         last_read = {buffer: nest.section for nest in sorted(all_nests(units), key=_section) for buffer in nest.reads}
-        for target, value in self.stage.updates.items():
+        for target, value in self.program.updates.items():
             update = self._result(value, self.buffers[target], staged[target])
             units.append(replace(update, section=max(update.section, last_read.get(update.writes[0], Section.FORWARD))))
         return in_order(prerequisites(units))
@@ -246,11 +246,11 @@ def _section(nest: Nest) -> Section:
     return nest.section
 
 
-def _sections(stage: Stage, nodes: list[Tensor]) -> dict[Tensor, Section]:
-    updated = {target.op for target in stage.updates}
+def _sections(program: Program, nodes: list[Tensor]) -> dict[Tensor, Section]:
+    updated = {target.op for target in program.updates}
     sections: dict[Tensor, Section] = {}
     for node in nodes:
-        changes = isinstance(node.op, Feed | Table | State) or node.op in updated or node.batched
+        changes = isinstance(node.op, Input | RowSource | State) or node.op in updated or node.batched
         section = max([Section.FORWARD if changes else Section.PREPARE, *(sections[arg] for arg in node.args)])
         sections[node] = Section.BACKWARD if section and node.origin.backward else section
     return sections

@@ -5,17 +5,17 @@ from __future__ import annotations
 import math
 from dataclasses import replace
 
+from nnspec.backends.cpu.machine import Machine
+from nnspec.backends.cpu.passes.winograd import winograd
+from nnspec.ir.program import Program, rewrite
 from nnspec.ir.reductions import Einsum, Mix, Reduce, einsum
-from nnspec.ir.stage import Stage, rewrite
 from nnspec.ir.tensor import Map, Tensor, originating
 from nnspec.ir.views import Gather, Pad, gather
 from nnspec.ir.windows import Unfold
-from nnspec.loops.schedule import Machine
-from nnspec.passes.winograd import winograd
 
 
-def simplify(stage: Stage, machine: Machine) -> Stage:
-    return rewrite(stage, lambda node: _pool_first(node) or _multiply_before_lookup(node) or winograd(node, machine))
+def simplify(program: Program, machine: Machine) -> Program:
+    return rewrite(program, lambda node: _pool_first(node) or _multiply_before_lookup(node) or winograd(node, machine))
 
 
 def _pool_first(node: Tensor) -> Tensor | None:
@@ -49,7 +49,7 @@ def _multiply_before_lookup(node: Tensor) -> Tensor | None:
     return gather(einsum(formula, table, weight), ids)
 
 
-def recompute_transforms(stage: Stage, machine: Machine) -> Stage:
+def recompute_transforms(program: Program, machine: Machine) -> Program:
     """Winograd's transform is larger than what it transforms. The backward pass makes it again, of each layer's input
     and of weights that are far larger than a core's cache."""
 
@@ -66,4 +66,4 @@ def recompute_transforms(stage: Stage, machine: Machine) -> Stage:
         with originating(replace(node.origin, backward=True)):
             return node if node.origin.backward else Tensor(node.op, node.args, node.shape)
 
-    return rewrite(stage, rule)
+    return rewrite(program, rule)

@@ -9,28 +9,28 @@ from nnspec.syntax.source import Span
 
 
 @dataclass(frozen=True, eq=False)
-class Node:
+class SyntaxNode:
     span: Span
 
 
-def walk(root: Node) -> Iterator[Node]:
+def walk(root: SyntaxNode) -> Iterator[SyntaxNode]:
     """The node and all below it, in the order written."""
     waiting: list[object] = [root]
     while waiting:
         item = waiting.pop()
-        if isinstance(item, Node):
+        if isinstance(item, SyntaxNode):
             yield item
             waiting += reversed(vars(item).values())
         elif isinstance(item, tuple):
             waiting += reversed(item)
 
 
-class Expression(Node):
+class Expression(SyntaxNode):
     pass
 
 
 @dataclass(frozen=True, eq=False)
-class Constant(Expression):
+class LiteralExpr(Expression):
     value: bool | int | float | str
 
 
@@ -45,25 +45,25 @@ class ListOf(Expression):
 
 
 @dataclass(frozen=True, eq=False)
-class Index(Expression):
+class IndexExpr(Expression):
     sequence: Expression
     position: Expression
 
 
 @dataclass(frozen=True, eq=False)
-class Operation(Expression):
+class OperatorExpr(Expression):
     operator: str
     operands: tuple[Expression, ...]
 
 
 @dataclass(frozen=True, eq=False)
-class Argument(Node):
+class Argument(SyntaxNode):
     keyword: Name | None
     value: Expression
 
 
 @dataclass(frozen=True, eq=False)
-class Call(Expression):
+class CallExpr(Expression):
     """`name(arguments)`. As a step it may be a bare name, of a layer, a block or an earlier result."""
 
     name: Name
@@ -75,121 +75,121 @@ class Call(Expression):
 
 
 @dataclass(frozen=True, eq=False)
-class Body(Node):
+class Body(SyntaxNode):
     statements: tuple[Statement, ...]
 
 
 @dataclass(frozen=True, eq=False)
-class Input(Node):
+class InputDecl(SyntaxNode):
     name: Name
     shape: Expression | None
     ids: Expression | None
 
 
 @dataclass(frozen=True, eq=False)
-class Output(Node):
+class OutputDecl(SyntaxNode):
     name: Name
 
 
 @dataclass(frozen=True, eq=False)
-class State(Node):
+class StateDecl(SyntaxNode):
     name: Name
     shape: Expression
 
 
 @dataclass(frozen=True, eq=False)
-class Let(Node):
+class Let(SyntaxNode):
     name: Name
     value: Expression
 
 
 @dataclass(frozen=True, eq=False)
-class Expect(Node):
+class Expect(SyntaxNode):
     claim: Expression
 
 
 @dataclass(frozen=True, eq=False)
-class Residual(Node):
+class Residual(SyntaxNode):
     body: Body
     shortcut: Body | None
 
 
 @dataclass(frozen=True, eq=False)
-class Scan(Node):
-    call: Call  # the word `scan` and its arguments
+class ScanStmt(SyntaxNode):
+    call: CallExpr  # the word `scan` and its arguments
     body: Body
 
 
 @dataclass(frozen=True, eq=False)
-class Repeat(Node):
+class Repeat(SyntaxNode):
     count: Expression
     body: Body
 
 
 @dataclass(frozen=True, eq=False)
-class For(Node):
+class For(SyntaxNode):
     names: tuple[Name, ...]
     items: Expression
     body: Body
 
 
 @dataclass(frozen=True, eq=False)
-class If(Node):
+class If(SyntaxNode):
     condition: Expression
     then: Body
     otherwise: Body | None  # `else if` is a body of one step
 
 
-Form = Call | Residual | Scan | Repeat | For | If
+Form = CallExpr | Residual | ScanStmt | Repeat | For | If
 
 
 @dataclass(frozen=True, eq=False)
-class Step(Node):
+class StepStmt(SyntaxNode):
     form: Form
     label: Name | None = None
     after_arrow: bool = False
 
 
-Statement = Input | Output | State | Let | Expect | Step
+Statement = InputDecl | OutputDecl | StateDecl | Let | Expect | StepStmt
 
 
 @dataclass(frozen=True, eq=False)
-class Net(Node):
+class Net(SyntaxNode):
     name: Name | None
     body: Body
 
 
 @dataclass(frozen=True, eq=False)
-class Parameter(Node):
+class BlockParameter(SyntaxNode):
     name: Name
     default: Expression | None
 
 
 @dataclass(frozen=True, eq=False)
-class Block(Node):
+class BlockDef(SyntaxNode):
     name: Name
-    parameters: tuple[Parameter, ...]
+    parameters: tuple[BlockParameter, ...]
     body: Body
 
 
 @dataclass(frozen=True, eq=False)
-class Import(Node):
-    path: Constant
+class Import(SyntaxNode):
+    path: LiteralExpr
 
 
 @dataclass(frozen=True, eq=False)
-class Setting(Node):
+class Setting(SyntaxNode):
     key: Name
     value: Expression
 
 
 @dataclass(frozen=True, eq=False)
-class Settings(Node):
+class Settings(SyntaxNode):
     section: Name  # `data` or `train`
     entries: tuple[Setting | Expect, ...]
 
 
 @dataclass(frozen=True, eq=False)
-class File(Node):
-    items: tuple[Net | Settings | Block | Let | Import, ...]
+class File(SyntaxNode):
+    items: tuple[Net | Settings | BlockDef | Let | Import, ...]
     comments: tuple[Span, ...]

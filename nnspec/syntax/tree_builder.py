@@ -41,10 +41,10 @@ class TreeBuilder:
     def _start(self, span: Span, *items: Any) -> tuple[Any, ...]:
         return tuple(item for item in items if not isinstance(item, tree.Name))
 
-    def _block(self, span: Span, name: tree.Name, parameters: Any, body: tree.Body) -> tree.Block:
-        return tree.Block(span, name, parameters or (), body)
+    def _block(self, span: Span, name: tree.Name, parameters: Any, body: tree.Body) -> tree.BlockDef:
+        return tree.BlockDef(span, name, parameters or (), body)
 
-    def _parameters(self, span: Span, *parameters: tree.Parameter) -> tuple[tree.Parameter, ...]:
+    def _parameters(self, span: Span, *parameters: tree.BlockParameter) -> tuple[tree.BlockParameter, ...]:
         return parameters
 
     def _import(self, span: Span, path: tree.Name) -> tree.Import:
@@ -59,48 +59,54 @@ class TreeBuilder:
             if isinstance(child, tree.Name):
                 after_arrow = child.text == "->"
             else:
-                statements.append(replace(child, after_arrow=after_arrow) if isinstance(child, tree.Step) else child)
+                statements.append(
+                    replace(child, after_arrow=after_arrow) if isinstance(child, tree.StepStmt) else child
+                )
         return tree.Body(span, tuple(statements))
 
     def _arguments(self, span: Span, *arguments: tree.Argument) -> tuple[Span, tuple[tree.Argument, ...]]:
         return span, arguments
 
-    def _call(self, span: Span, name: tree.Name, arguments: Any) -> tree.Call:
+    def _call(self, span: Span, name: tree.Name, arguments: Any) -> tree.CallExpr:
         return (
-            tree.Call(name.span.to(arguments[0]), name, arguments[1]) if arguments else tree.Call(name.span, name, ())
+            tree.CallExpr(name.span.to(arguments[0]), name, arguments[1])
+            if arguments
+            else tree.CallExpr(name.span, name, ())
         )
 
     _use = _call
 
-    def _scan(self, span: Span, arguments: Any, body: tree.Body) -> tree.Scan:
-        return tree.Scan(span, self._call(span, tree.Name(span.first(len("scan")), "scan"), arguments), body)
+    def _scan(self, span: Span, arguments: Any, body: tree.Body) -> tree.ScanStmt:
+        return tree.ScanStmt(span, self._call(span, tree.Name(span.first(len("scan")), "scan"), arguments), body)
 
     def _for(self, span: Span, *children: Any) -> tree.For:
         return tree.For(span, children[:-2], *children[-2:])
 
     def _if(self, span: Span, condition: tree.Expression, then: tree.Body, otherwise: Any) -> tree.If:
         if isinstance(otherwise, tree.If):
-            otherwise = tree.Body(otherwise.span, (tree.Step(otherwise.span, otherwise),))
+            otherwise = tree.Body(otherwise.span, (tree.StepStmt(otherwise.span, otherwise),))
         return tree.If(span, condition, then, otherwise)
 
-    def _binary(self, span: Span, left: Any, operator: tree.Name, right: Any) -> tree.Operation:
-        return tree.Operation(span, operator.text, (left, right))
+    def _binary(self, span: Span, left: Any, operator: tree.Name, right: Any) -> tree.OperatorExpr:
+        return tree.OperatorExpr(span, operator.text, (left, right))
 
-    def _unary(self, span: Span, operator: tree.Name, operand: Any) -> tree.Operation:
-        return tree.Operation(span, operator.text, (operand,))
+    def _unary(self, span: Span, operator: tree.Name, operand: Any) -> tree.OperatorExpr:
+        return tree.OperatorExpr(span, operator.text, (operand,))
 
-    def _number(self, span: Span, token: tree.Name) -> tree.Constant:
+    def _number(self, span: Span, token: tree.Name) -> tree.LiteralExpr:
         value = float(token.text)
         whole = token.text.replace("_", "").isdigit()
         if not math.isfinite(value) or (whole and (value > limits.LARGEST_NUMBER or len(token.text) > 100)):
             raise limits.exceeded("this number is too large", span)
-        return tree.Constant(span, int(token.text) if whole else value)
+        return tree.LiteralExpr(span, int(token.text) if whole else value)
 
-    def _string(self, span: Span, token: tree.Name) -> tree.Constant:
-        return tree.Constant(span, re.sub(r"\\(.)", lambda match: _ESCAPES.get(match[1], match[0]), token.text[1:-1]))
+    def _string(self, span: Span, token: tree.Name) -> tree.LiteralExpr:
+        return tree.LiteralExpr(
+            span, re.sub(r"\\(.)", lambda match: _ESCAPES.get(match[1], match[0]), token.text[1:-1])
+        )
 
-    def _truth(self, span: Span, token: tree.Name) -> tree.Constant:
-        return tree.Constant(span, token.text == "true")
+    def _truth(self, span: Span, token: tree.Name) -> tree.LiteralExpr:
+        return tree.LiteralExpr(span, token.text == "true")
 
     def _name(self, span: Span, name: tree.Name) -> tree.Name:
         return name
@@ -114,9 +120,8 @@ class TreeBuilder:
 
 # Rules whose children are the node's fields as they stand.
 _PLAIN: dict[str, Any] = {
-    node.__name__.lower(): node
-    for node in (
-        *(tree.Net, tree.Parameter, tree.Let, tree.Setting, tree.Input, tree.Output, tree.State, tree.Expect),
-        *(tree.Step, tree.Residual, tree.Repeat, tree.Argument, tree.Index),
-    )
+    **{"net": tree.Net, "parameter": tree.BlockParameter, "let": tree.Let, "setting": tree.Setting},
+    **{"input": tree.InputDecl, "output": tree.OutputDecl, "state": tree.StateDecl, "expect": tree.Expect},
+    **{"step": tree.StepStmt, "residual": tree.Residual, "repeat": tree.Repeat},
+    **{"argument": tree.Argument, "index": tree.IndexExpr},
 }

@@ -1,1 +1,1 @@
-"""Builds the stages that train and run a network, and drives them."""
+"""The training loop, with its programs, metrics and callbacks."""

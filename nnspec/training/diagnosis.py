@@ -8,15 +8,15 @@ from typing import NamedTuple
 import numpy as np
 
 from nnspec.errors import NnspecError
+from nnspec.ir.program import Program
 from nnspec.ir.reductions import total
 from nnspec.ir.scalar import where
-from nnspec.ir.stage import Stage
-from nnspec.training import stages
-from nnspec.training.engine import Engine
-from nnspec.training.minibatch import Batches, input_table, target_table
+from nnspec.runtime.engine import Engine
+from nnspec.runtime.minibatch import Batches, input_table, target_table
+from nnspec.training import programs
+from nnspec.training.process_group import ProcessGroup
+from nnspec.training.programs import Pass, Task
 from nnspec.training.progress import Progress
-from nnspec.training.stages import Pass, Task
-from nnspec.training.team import Team
 
 DIVERGED = "training has diverged: lower the learning rate, or set  clip = 1"
 LARGE_VALUE = 100
@@ -35,10 +35,12 @@ def check_batch(task: Task, batch: int) -> None:
             raise NnspecError(f"{step.name} cannot normalise a batch of one sample", "use a larger batch, or layernorm")
 
 
-def explain(engine: Engine, task: Task, capacity: int, batch: Batches, team: Team, progress: Progress) -> NnspecError:
+def explain(
+    engine: Engine, task: Task, capacity: int, batch: Batches, group: ProcessGroup, progress: Progress
+) -> NnspecError:
     """`batch` is the one whose loss was not finite, and the weights are still those that met it."""
     mine = _in_data(batch) or _in_weights(engine) or _in_steps(engine, task, capacity, batch)
-    found = next(filter(None, team.gather(mine)), Finding(f"it arose in the loss, {task.objective.text}"))
+    found = next(filter(None, group.gather(mine)), Finding(f"it arose in the loss, {task.objective.text}"))
     message = f"the loss is not finite at step {progress.step + 1}, in epoch {progress.epoch + 1}: {found.place}"
     return NnspecError(message, found.help or _likely_cause(task, batch, progress))
 
@@ -65,10 +67,10 @@ def _in_steps(engine: Engine, task: Task, capacity: int, batch: Batches) -> Find
     for name in task.network.steps:
         if values := forward.trace.values.get(name):
             faults[name] = forward.batch.total(total(where(abs(values) < math.inf, 0, 1), range(1, values.rank)))
-    stage = Stage(faults)
+    stage = Program(faults)
     program = engine.backend.compile(stage)
     for start in range(0, batch.rows.shape[1], capacity):
-        counts = program(batch.part(start, start + capacity).feeds(capacity, stages.is_random(stage)))
+        counts = program(batch.part(start, start + capacity).feeds(capacity, programs.is_random(stage)))
         for name in faults:
             if counts[name][0]:
                 step = task.network.steps[name]

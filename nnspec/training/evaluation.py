@@ -16,20 +16,20 @@ from nnspec.ir.sources import variable
 from nnspec.ir.tensor import Origin, Tensor, originating
 from nnspec.ir.views import broadcast
 from nnspec.layers.shapes import as_shown
-from nnspec.training.engine import Engine
-from nnspec.training.inference import Inference, inference
-from nnspec.training.metrics import Tally, tally_for
-from nnspec.training.minibatch import Arrays, Minibatch, tables
+from nnspec.runtime.engine import Engine
+from nnspec.runtime.inference import Inference, inference
+from nnspec.runtime.minibatch import Arrays, Minibatch, tables
+from nnspec.training.metrics import Metric, metric_for
 from nnspec.training.objective import Scores
-from nnspec.training.stages import Task
-from nnspec.training.team import Team
+from nnspec.training.process_group import ProcessGroup
+from nnspec.training.programs import Task
 
 RAREST = 1e-7  # the share that the baseline gives to a class that training never saw
 
 
 class Evaluator:
-    def __init__(self, engine: Engine, task: Task, preprocessing: Preprocessing, team: Team) -> None:
-        self._engine, self._task, self._team = engine, task, team
+    def __init__(self, engine: Engine, task: Task, preprocessing: Preprocessing, group: ProcessGroup) -> None:
+        self._engine, self._task, self._group = engine, task, group
         self._codings = {name: preprocessing.targets[name] for name in task.objective.kinds}
 
     def metrics(self, split: Split) -> dict[str, float]:
@@ -57,9 +57,9 @@ class Evaluator:
     def compile(self, split: Split) -> None:
         self._inference(baseline=False).program(len(split))
 
-    def tallies(self) -> dict[str, Tally]:
+    def tallies(self) -> dict[str, Metric]:
         classifying = self._task.objective.classifying
-        return {name: tally_for(coding, name in classifying) for name, coding in self._codings.items()}
+        return {name: metric_for(coding, name in classifying) for name, coding in self._codings.items()}
 
     def pieces(self, split: Split, positions: Positions, baseline: bool = False) -> Iterator[tuple[Arrays, ...]]:
         """For some of these samples at a time: the results, among them `loss`; the guesses; and the targets."""
@@ -93,15 +93,15 @@ class Evaluator:
 
         return inference(self._engine, ("evaluate", objective.text, baseline), self._task.pixels, select)
 
-    def _count(self, split: Split, baseline: bool) -> tuple[dict[str, float], dict[str, Tally]]:
+    def _count(self, split: Split, baseline: bool) -> tuple[dict[str, float], dict[str, Metric]]:
         tallies, losses = self.tallies(), {name: np.zeros(1) for name in ("loss", "baseline")}
-        for results, guesses, targets in self.pieces(split, self._team.share(len(split)), baseline):
+        for results, guesses, targets in self.pieces(split, self._group.share(len(split)), baseline):
             for name in losses.keys() & results.keys():
                 losses[name] += results[name].sum(dtype=float)
             for name, tally in tallies.items():
                 tally.add(guesses[name], targets[name])
         for sums in (*losses.values(), *(tally.sums for tally in tallies.values())):
-            self._team.add_up(sums)
+            self._group.all_reduce(sums)
         return {name: sums.item() / len(split) if split else math.nan for name, sums in losses.items()}, tallies
 
 

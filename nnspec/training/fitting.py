@@ -9,21 +9,21 @@ from typing import Any
 
 import numpy as np
 
+from nnspec.config.train import TrainSettings
 from nnspec.data.dataset import Dataset
 from nnspec.data.preprocessing import Preprocessing
 from nnspec.data.samples import encode
 from nnspec.data.source import DataSource
 from nnspec.errors import NnspecError
-from nnspec.graph.settings import TrainSettings
+from nnspec.runtime.checks import by_name, checked_inputs
+from nnspec.runtime.engine import chunk_size
+from nnspec.runtime.learner import Learner
+from nnspec.runtime.minibatch import Arrays, Batches
+from nnspec.storage.pretrained import Pretrained
 from nnspec.training import diagnosis
-from nnspec.training.checks import by_name, checked_inputs
-from nnspec.training.engine import chunk_size
-from nnspec.training.learner import Learner
-from nnspec.training.minibatch import Arrays, Batches
-from nnspec.training.pretrained import Pretrained
+from nnspec.training.process_group import ProcessGroup
 from nnspec.training.progress import History
 from nnspec.training.steppers import LARGEST_CHUNK, Gradients
-from nnspec.training.team import Team
 from nnspec.training.tensorboard import TensorBoard
 from nnspec.training.trainer import Watcher
 
@@ -35,7 +35,7 @@ def fit(
     if "init_from" in keys and settings.init_from:
         learner.set_weights(Pretrained.read(settings.init_from).weights_for(learner.network))
     dataset = _dataset(learner, x, y, validation, settings)
-    trainer = learner.trainer(dataset, settings, Team(), progress.step)
+    trainer = learner.trainer(dataset, settings, ProcessGroup(), progress.step)
     if "loss" in keys:
         learner.keep_keys({"loss": keys["loss"]})
 
@@ -94,7 +94,7 @@ def backward(learner: Learner, x: Any, y: Any) -> tuple[float, Arrays]:
         raise NnspecError("backward needs at least one sample")
     if y is None and learner.spec.data.target_is_input:
         y = next(iter(inputs.values())).reshape(count, *network.outputs[0].shape)
-    bare = Preprocessing.bare(task.objective.wants)
+    bare = Preprocessing.bare(task.objective.request)
     block = encode(bare, inputs, y, targets=True).split.block(range(count))
 
     samples = count if task.normalizes_batches else min(count, chunk_size(network, LARGEST_CHUNK))

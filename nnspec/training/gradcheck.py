@@ -8,12 +8,12 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from nnspec.ir.interpreter import Interpreter
-from nnspec.ir.stage import Stage
+from nnspec.backends.interpreter import Interpreter
+from nnspec.ir.program import Program
 from nnspec.layers.shapes import extent, feature_count
-from nnspec.training.learner import Learner
-from nnspec.training.minibatch import Arrays, Batches, tables
-from nnspec.training.stages import Pass, Task
+from nnspec.runtime.learner import Learner
+from nnspec.runtime.minibatch import Arrays, Batches, tables
+from nnspec.training.programs import Pass, Task
 from nnspec.training.steppers import Gradients
 
 TOLERANCE = 1e-3
@@ -73,7 +73,7 @@ class _Trial:
             name: start[name] + rng.normal(0, 0.01, start[name].shape) for name in start if parameters[name].trained
         }
         self._weights = start | {name: values.astype(np.float32) for name, values in moved.items()}
-        counts = {want.name: feature_count(want.shape or ()) for want in task.objective.wants.targets}
+        counts = {want.name: feature_count(want.shape or ()) for want in task.objective.request.targets}
         constants = task.objective.class_weights({name: rng.dirichlet([5] * n) for name, n in counts.items()})
         batch = Batches(_random_tables(task, rng), np.arange(SAMPLES)[None], SAMPLES, seed=int(rng.integers(2**31)))
         learner.engine.hold(constants)
@@ -84,7 +84,7 @@ class _Trial:
         self._oracle = Interpreter()
         for name, values in (self._weights | constants).items():
             self._oracle.write(name, values)
-        self._program = self._oracle.compile(Stage({"loss": Pass(task, SAMPLES).loss}))
+        self._program = self._oracle.compile(Program({"loss": Pass(task, SAMPLES).loss}))
         self._feeds = batch.feeds(SAMPLES, random=True)
 
     def check(self, step: str, names: list[str]) -> Check:
@@ -118,7 +118,7 @@ def _random_tables(task: Task, rng: np.random.Generator) -> Arrays:
     for one in task.network.inputs:
         size = (SAMPLES, *one.shape)
         inputs[one.name] = rng.integers(one.ids, size=size) if one.ids else rng.uniform(0.01, 2, size)
-    for want in task.objective.wants.targets:
+    for want in task.objective.request.targets:
         shape = want.shape or ()
         if want.kind == "classes":
             targets[want.name] = rng.integers(feature_count(shape), size=(SAMPLES, *extent(shape)))

@@ -6,8 +6,8 @@ import contextlib
 
 from nnspec.errors import NnspecError
 from nnspec.formulas.optimizers import slot_count
+from nnspec.frontend.spec import Spec
 from nnspec.graph.network import Network
-from nnspec.graph.spec import Spec
 from nnspec.ir.sources import feed
 from nnspec.ir.tensor import Batch
 from nnspec.layers.scope import Training
@@ -25,12 +25,12 @@ def training_memory(spec: Spec, network: Network, batch: int) -> int:
 
 
 def planned_memory(spec: Spec, network: Network, batch: int) -> int:
-    from nnspec.training.engine import cpu_backend
+    from nnspec.backends import open_backend
     from nnspec.training.objective import Objective
-    from nnspec.training.stages import Task, whole_step
+    from nnspec.training.programs import Task, whole_step
 
     task = Task(network, Objective.of(spec, network, spec.train), network.steps_under(spec.train.freeze), pixels=())
-    backend = cpu_backend(None)
+    backend = open_backend()
     stage, _ = whole_step(task, backend.capacity(batch), spec.train)
     return int(backend.memory_bytes(stage))
 

@@ -13,7 +13,7 @@ from nnspec.data.target_coding import TargetCoding
 LARGEST_CONFUSION = 1000  # classes
 
 
-class Tally(Protocol):
+class Metric(Protocol):
     sums: np.ndarray
 
     def add(self, guesses: np.ndarray, targets: np.ndarray) -> None: ...
@@ -26,15 +26,15 @@ class Tally(Protocol):
     def details(self) -> dict[str, Any]: ...
 
 
-def tally_for(coding: TargetCoding, classifies: bool) -> Tally:
-    return ClassTally(coding) if classifies else NumberTally(coding)
+def metric_for(coding: TargetCoding, classifies: bool) -> Metric:
+    return ClassificationMetric(coding) if classifies else RegressionMetric(coding)
 
 
 def _ratio(part: float, whole: float) -> float:
     return float(part / whole) if whole else math.nan
 
 
-class ClassTally:
+class ClassificationMetric:
     """Several yes-or-no units are pooled, as the classes 0 and 1."""
 
     def __init__(self, coding: TargetCoding) -> None:
@@ -81,7 +81,7 @@ class ClassTally:
         return {"classes": self._labels, "confusion": self._confusion.tolist() or None, "per_class": per_class}
 
 
-class NumberTally:
+class RegressionMetric:
     """In the target's own units. Deviations are taken from the training mean, which keeps their squares small."""
 
     def __init__(self, coding: TargetCoding) -> None:

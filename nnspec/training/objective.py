@@ -10,18 +10,18 @@ from dataclasses import dataclass
 import numpy as np
 
 from nnspec.argument_types import Choice
-from nnspec.data.wants import InputWant, Wants
+from nnspec.config.request import DataRequest, InputRequest
+from nnspec.config.train import TrainSettings
 from nnspec.formulas.losses import LOSS_AFTER
+from nnspec.frontend.spec import Spec
 from nnspec.graph.network import Network, Trace
 from nnspec.graph.objective import loss_terms
-from nnspec.graph.settings import TrainSettings
-from nnspec.graph.spec import Spec
 from nnspec.ir.reductions import argmax, mean
 from nnspec.ir.scalar import equal
 from nnspec.ir.sources import variable
 from nnspec.ir.tensor import Origin, Tensor, originating
 from nnspec.layers.shapes import features_last
-from nnspec.training.minibatch import Minibatch
+from nnspec.runtime.minibatch import Minibatch
 
 
 @dataclass(frozen=True)
@@ -36,10 +36,10 @@ class Term:
 
 
 class Objective:
-    def __init__(self, network: Network, settings: TrainSettings, wants: Wants, target_is_input: bool) -> None:
+    def __init__(self, network: Network, settings: TrainSettings, request: DataRequest, target_is_input: bool) -> None:
         self.terms = [Term(term.weight, term.loss, str(term.result)) for term in loss_terms(network, settings)]
-        self.wants = wants
-        self.kinds = {target.name: target.kind for target in wants.targets}
+        self.request = request
+        self.kinds = {target.name: target.kind for target in request.targets}
         copied = list(self.kinds)[:1] if target_is_input else []  # a picture has an error, not an accuracy
         self.classifying = [name for name, kind in self.kinds.items() if kind != "numbers" and name not in copied]
         self.balanced = [term.result for term in self.terms if term.loss.arguments.get("weights") == "balanced"]
@@ -47,8 +47,10 @@ class Objective:
 
     @classmethod
     def of(cls, spec: Spec, network: Network, settings: TrainSettings) -> Objective:
-        inputs = tuple(InputWant(one.name, one.shape, one.ids) for one in network.inputs)
-        return cls(network, settings, Wants(inputs, spec.wants(settings, network).targets), spec.data.target_is_input)
+        inputs = tuple(InputRequest(one.name, one.shape, one.ids) for one in network.inputs)
+        return cls(
+            network, settings, DataRequest(inputs, spec.request(settings, network).targets), spec.data.target_is_input
+        )
 
     def _describe(self, term: Term) -> str:
         weight = "" if term.weight == 1 else f"{term.weight} * "

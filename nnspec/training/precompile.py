@@ -4,10 +4,11 @@ from __future__ import annotations
 
 import logging
 
-from nnspec.training import inference, steppers
-from nnspec.training.engine import chunk_size
-from nnspec.training.learner import Learner
-from nnspec.training.team import Team
+from nnspec.runtime import inference
+from nnspec.runtime.engine import chunk_size
+from nnspec.runtime.learner import Learner
+from nnspec.training import steppers
+from nnspec.training.process_group import ProcessGroup
 
 log = logging.getLogger(__name__)
 
@@ -20,7 +21,7 @@ def precompile(learner: Learner) -> str:
         program, _ = inference.outputs(learner.engine).program(1)
         return program.source
     if learner.spec.has_data and (data.path is None or data.path.exists()):
-        trainer = learner.trainer(learner.dataset, settings, Team(), first_step=0)
+        trainer = learner.trainer(learner.dataset, settings, ProcessGroup(), first_step=0)
         if learner.dataset.validation:
             trainer.evaluator.compile(learner.dataset.validation)
         return trainer.stepper.program.source
@@ -29,7 +30,7 @@ def precompile(learner: Learner) -> str:
         log.info(f"{data.path} does not exist, so this is compiled for arrays of floats")
     samples = chunk_size(task.network, steppers.LARGEST_CHUNK) if isinstance(settings.batch, str) else settings.batch
     learner.check(task, settings, samples)
-    return steppers.stepper(learner.engine, task, settings, samples, Team()).program.source
+    return steppers.stepper(learner.engine, task, settings, samples, ProcessGroup()).program.source
 
 
 def _has_inner_step(learner: Learner) -> bool:

@@ -14,7 +14,7 @@ class History(list[Record]):
     """A record for each epoch or validation: `epoch`, `step`, `lr`, `loss`, `val_loss`, and the other metrics."""
 
     def _repr_html_(self) -> str | None:
-        from nnspec.pictures.notebook import history_html
+        from nnspec.viz.notebook import history_html
 
         return history_html(self)
 

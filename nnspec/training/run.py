@@ -9,15 +9,14 @@ from contextlib import ExitStack
 from dataclasses import dataclass
 from pathlib import Path
 
-from nnspec import model_file
 from nnspec.data.dataset import Dataset
 from nnspec.errors import NnspecError
-from nnspec.loading import MODEL_FILE
-from nnspec.training import checkpoints, run_folder
-from nnspec.training.checkpoints import Checkpoints
-from nnspec.training.learner import Learner
+from nnspec.runtime.learner import Learner
+from nnspec.storage import checkpoints, model_file, run_folder
+from nnspec.storage.checkpoints import Checkpoints
+from nnspec.storage.loading import MODEL_FILE
+from nnspec.training.process_group import ProcessGroup
 from nnspec.training.progress import History, Progress
-from nnspec.training.team import Team
 from nnspec.training.tensorboard import TensorBoard
 from nnspec.training.trainer import Trainer, Watcher
 
@@ -41,33 +40,33 @@ class Run:
             log.info(f"passed: expect {expectation.text}")
 
 
-def train(learner: Learner, out: Path | None, resume: bool, watchers: Sequence[Watcher], team: Team) -> Run:
+def train(learner: Learner, out: Path | None, resume: bool, watchers: Sequence[Watcher], group: ProcessGroup) -> Run:
     """Leaves the learner with the weights of the model file. Only the leading rank touches the folder."""
     settings, learner.progress = learner.settings, Progress()
-    if team.leads:
+    if group.leads:
         learner.check_room_for_run()
     with ExitStack() as stack:
         folder, saved = Path(), None
-        with team.leader_first():
-            if team.leads:
+        with group.leader_first():
+            if group.leads:
                 folder = stack.enter_context(run_folder.claimed(learner.spec.name, out, resume))
                 saved = checkpoints.read(folder, learner) if resume else None
                 if settings.tensorboard:
                     watchers = [*watchers, TensorBoard(folder / "tensorboard")]
             dataset = learner.dataset
-            trainer = learner.trainer(dataset, settings, team, first_step=0)
+            trainer = learner.trainer(dataset, settings, group, first_step=0)
             if dataset.validation:
                 trainer.evaluator.compile(dataset.validation)
-        if any(other != dataset.fingerprint for other in team.gather(dataset.fingerprint)):
+        if any(other != dataset.fingerprint for other in group.gather(dataset.fingerprint)):
             raise NnspecError("the ranks have read different data", "give every host the same files")
 
-        folder, saved = team.from_leader((folder, saved))
+        folder, saved = group.from_leader((folder, saved))
         trainer.keeps_best, trainer.progress.horizon = True, trainer.last_step
         if saved:
             checkpoints.restore(trainer, *saved)
             saved = None
         _warn_of_idle_settings(trainer)
-        if team.leads:
+        if group.leads:
             _run_and_save(trainer, Checkpoints(folder, learner, dataset), watchers, folder)
         else:
             trainer.run()
@@ -97,7 +96,7 @@ def _warn_of_idle_settings(trainer: Trainer) -> None:
     settings, horizon = trainer.settings, trainer.progress.horizon
     if settings.schedule.name == "cosine" and trainer.last_step > horizon:
         log.warning(f"the cosine schedule keeps its horizon of {horizon:,} steps, and then stays at its floor")
-    if not trainer.course.counts_steps and (settings.validate_every or 1) > (settings.epochs or math.inf):
+    if not trainer.job.counts_steps and (settings.validate_every or 1) > (settings.epochs or math.inf):
         log.warning(f"validate_every counts epochs unless `steps` is given, and there are only {settings.epochs}")
 
 

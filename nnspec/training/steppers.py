@@ -9,12 +9,12 @@ from typing import Any
 
 import numpy as np
 
-from nnspec.graph.settings import TrainSettings
-from nnspec.training import stages
-from nnspec.training.engine import Engine, chunk_size
-from nnspec.training.minibatch import Arrays, Batches
-from nnspec.training.stages import Learning, Task
-from nnspec.training.team import Team
+from nnspec.config.train import TrainSettings
+from nnspec.runtime.engine import Engine, chunk_size
+from nnspec.runtime.minibatch import Arrays, Batches
+from nnspec.training import programs
+from nnspec.training.process_group import ProcessGroup
+from nnspec.training.programs import Learning, Task
 
 CALL_SECONDS = 0.1  # Ctrl-C and the progress bar are seen to between calls
 LARGEST_CHUNK = 1024
@@ -25,9 +25,9 @@ class Gradients:
 
     def __init__(self, engine: Engine, task: Task, samples: int, names: list[str]) -> None:
         self.capacity = engine.backend.capacity(samples)
-        stage = stages.gradients_only(task, self.capacity, names)
+        stage = programs.gradients_only(task, self.capacity, names)
         self.program = engine.backend.compile(stage)
-        self._random = stages.is_random(stage)
+        self._random = programs.is_random(stage)
         self._statistics = {name for name, held in task.network.parameters.items() if not held.trained}
         outputs = stage.outputs
         ends = np.cumsum([node.size for node in outputs.values()])
@@ -84,14 +84,14 @@ class WholeSteps(Stepper):
         super().__init__()
         self._engine = engine
         self.capacity = engine.backend.capacity(samples)
-        stage, self.learning = stages.whole_step(task, self.capacity, settings)
+        stage, self.learning = programs.whole_step(task, self.capacity, settings)
         self.program = engine.backend.compile(stage)
-        self._random = stages.is_random(stage)
+        self._random = programs.is_random(stage)
 
     def _take(self, batches: Batches, scalars: Arrays) -> Arrays:
         totals = self.program(batches.feeds(self.capacity, self._random) | scalars, len(batches))
         if not np.isfinite(totals["loss"]).all():
-            self._engine.write({stages.FAILED: np.zeros(())})
+            self._engine.write({programs.FAILED: np.zeros(())})
         return totals
 
     def profile(self, batch: Batches) -> list:
@@ -100,23 +100,23 @@ class WholeSteps(Stepper):
 
 
 class SummedSteps(Stepper):
-    def __init__(self, engine: Engine, task: Task, settings: TrainSettings, samples: int, team: Team) -> None:
+    def __init__(self, engine: Engine, task: Task, settings: TrainSettings, samples: int, group: ProcessGroup) -> None:
         super().__init__()
-        self._team = team
+        self._group = group
         self._gradients = Gradients(engine, task, samples, task.learned)
         self.capacity, self.program = self._gradients.capacity, self._gradients.program
         results = self._gradients.results
         applied = [name for name in results if name in task.network.parameters]
-        update, self.learning = stages.update_only(task, applied, settings)
+        update, self.learning = programs.update_only(task, applied, settings)
         self._update = engine.backend.compile(update)
-        self._fed = {stages.fed_as(name): results[name][None] for name in applied}
+        self._fed = {programs.fed_as(name): results[name][None] for name in applied}
         self._totals = [name for name in results if name not in task.network.parameters]
 
     def _take(self, batches: Batches, scalars: Arrays) -> Arrays:
         totals = {name: np.zeros(len(batches)) for name in self._totals}
         for step in range(len(batches)):
             self._gradients.compute(batches.some(step, step + 1))
-            self._team.add_up(self._gradients.flat)
+            self._group.all_reduce(self._gradients.flat)
             for name, values in totals.items():
                 values[step] = self._gradients.results[name]
             if not math.isfinite(totals["loss"][step]):
@@ -128,15 +128,15 @@ class SummedSteps(Stepper):
         return self.program.profile(self._gradients.feeds(batch.part(0, self.capacity)), len(batch))
 
 
-def stepper(engine: Engine, task: Task, settings: TrainSettings, samples: int, team: Team) -> Stepper:
+def stepper(engine: Engine, task: Task, settings: TrainSettings, samples: int, group: ProcessGroup) -> Stepper:
     """The stepper for batches of which this process takes at most `samples`, compiled once."""
     chunk = chunk_size(engine.network, LARGEST_CHUNK)
     in_chunks = settings.batch == "all" and samples > chunk and not task.normalizes_batches
 
     def build() -> Stepper:
-        if in_chunks or team.size > 1:
-            return SummedSteps(engine, task, settings, chunk if in_chunks else samples, team)
+        if in_chunks or group.size > 1:
+            return SummedSteps(engine, task, settings, chunk if in_chunks else samples, group)
         return WholeSteps(engine, task, settings, samples)
 
     optimizer = settings.optimizer.name, repr({**settings.optimizer.arguments, "lr": None}), settings.clip
-    return engine.once(("step", task.key, optimizer, "chunks" if in_chunks else samples, team.size), build)
+    return engine.once(("step", task.key, optimizer, "chunks" if in_chunks else samples, group.size), build)

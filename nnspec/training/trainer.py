@@ -9,19 +9,19 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from nnspec.config.train import TrainSettings
 from nnspec.data.preprocessing import Preprocessing
 from nnspec.data.splits import Epoch, Positions, Split
 from nnspec.errors import NnspecError
 from nnspec.formulas.schedules import Clock
-from nnspec.graph.settings import TrainSettings
+from nnspec.runtime.engine import Engine
+from nnspec.runtime.minibatch import Arrays, Batches
 from nnspec.training import diagnosis, steppers
-from nnspec.training.engine import Engine
 from nnspec.training.evaluation import Evaluator
 from nnspec.training.interrupts import uninterrupted
-from nnspec.training.minibatch import Arrays, Batches
+from nnspec.training.process_group import ProcessGroup
+from nnspec.training.programs import Task
 from nnspec.training.progress import Progress, Record
-from nnspec.training.stages import Task
-from nnspec.training.team import Team
 
 
 class Watcher:
@@ -41,7 +41,7 @@ class Watcher:
 
 
 @dataclass(frozen=True)
-class Course:
+class TrainJob:
     """What to train on, and how."""
 
     task: Task
@@ -55,25 +55,25 @@ class Course:
 class Trainer:
     """Trains for the settings' epochs or steps, counted from `first_step`."""
 
-    def __init__(self, engine: Engine, course: Course, progress: Progress, team: Team, first_step: int) -> None:
-        self.engine, self.course, self.progress, self.team = engine, course, progress, team
-        self.settings = settings = course.settings
+    def __init__(self, engine: Engine, job: TrainJob, progress: Progress, group: ProcessGroup, first_step: int) -> None:
+        self.engine, self.job, self.progress, self.group = engine, job, progress, group
+        self.settings = settings = job.settings
         self.best: Arrays | None = None
         self.keeps_best = settings.patience is not None
 
-        count = len(course.train)
+        count = len(job.train)
         self.batch = count if isinstance(settings.batch, str) else min(settings.batch, count)
-        self._least = 2 if course.task.normalizes_batches else 1  # samples in a batch, or in a rank's part of one
-        diagnosis.check_batch(course.task, self.batch)
+        self._least = 2 if job.task.normalizes_batches else 1  # samples in a batch, or in a rank's part of one
+        diagnosis.check_batch(job.task, self.batch)
         self._usable = count - 1 if self._least > 1 and count % self.batch == 1 else count
         self.epoch_steps = math.ceil(self._usable / self.batch)
         self.first_step, self.last_step = first_step, first_step + self.length(settings)
-        self._unit = 1 if course.counts_steps else self.epoch_steps
+        self._unit = 1 if job.counts_steps else self.epoch_steps
         self._interval = self._unit * settings.validate_every if settings.validate_every else None
 
-        share = team.largest_share(self.batch, self._least)
-        self.stepper = steppers.stepper(engine, course.task, settings, share, team)
-        self.evaluator = Evaluator(engine, course.task, course.preprocessing, team)
+        share = group.largest_share(self.batch, self._least)
+        self.stepper = steppers.stepper(engine, job.task, settings, share, group)
+        self.evaluator = Evaluator(engine, job.task, job.preprocessing, group)
 
     def length(self, settings: TrainSettings) -> int:
         """The steps that these settings ask for."""
@@ -148,7 +148,7 @@ class Trainer:
 
     def batches(self, start: int, stop: int) -> Iterator[Batches]:
         """This rank's part of the batches between two positions of the current epoch."""
-        split, seed = self.course.train, self.settings.seed
+        split, seed = self.job.train, self.settings.seed
         epoch = Epoch(seed, self.progress.epoch, self.settings.shuffle)
         most = max(1, split.block_size // self.batch)
         runs = []  # of equal batches: where each starts, its steps and its batches' size
@@ -158,7 +158,7 @@ class Trainer:
             start += runs[-1][1] * size
 
         def positions(start: int, steps: int, size: int) -> Positions:
-            mine = self.team.share(size, self._least)
+            mine = self.group.share(size, self._least)
             if len(mine) == size:
                 return range(start, start + steps * size)
             return (start + size * np.arange(steps)[:, None] + np.arange(mine.start, mine.stop)).ravel()
@@ -167,7 +167,7 @@ class Trainer:
         at_hand = split.block_size >= len(split)  # nothing to read ahead
         blocks = (split.block(cut, epoch) for cut in cuts) if at_hand else split.blocks(cuts, epoch)
         for (_, steps, size), block in zip(runs, blocks):
-            yield Batches.of(block, steps, size, self.team.share(size, self._least).start, self.progress.step, seed)
+            yield Batches.of(block, steps, size, self.group.share(size, self._least).start, self.progress.step, seed)
 
     def _take(self, batches: Batches) -> None:
         progress = self.progress
@@ -181,10 +181,10 @@ class Trainer:
             progress.advance(totals, rates[:taken], batches.size)
         if taken < len(batches):
             failed = batches.some(taken, taken + 1)
-            raise diagnosis.explain(self.engine, self.course.task, self.stepper.capacity, failed, self.team, progress)
+            raise diagnosis.explain(self.engine, self.job.task, self.stepper.capacity, failed, self.group, progress)
 
     def _record(self) -> Record:
-        progress, validation = self.progress, self.course.validation
+        progress, validation = self.progress, self.job.validation
         record: Record = {"epoch": progress.epoch + 1, "step": progress.step, "lr": progress.rate}
         record |= {name: total / progress.samples for name, total in progress.totals.items()}
         record |= {f"val_{name}": None for name in progress.totals}

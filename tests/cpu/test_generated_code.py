@@ -14,28 +14,28 @@ import numpy as np
 import psutil
 import pytest
 
-from nnspec.cpu import linker
-from nnspec.cpu.assembler import optimized, target_machine
-from nnspec.cpu.backend import CpuBackend
-from nnspec.cpu.blueprint import Blueprint
-from nnspec.cpu.entry import entry_module
-from nnspec.cpu.host import Target
-from nnspec.cpu.kit import Kernel
-from nnspec.cpu.program import CpuProgram
-from nnspec.cpu.team import Teams
-from nnspec.cpu.tile import kernel_module
-from nnspec.cpu.variables import Variables
+from nnspec.backends.cpu.backend import CpuBackend
+from nnspec.backends.cpu.codegen.assembler import optimized, target_machine
+from nnspec.backends.cpu.codegen.dsl import Kernel
+from nnspec.backends.cpu.codegen.entry import entry_module
+from nnspec.backends.cpu.codegen.tile import kernel_module
+from nnspec.backends.cpu.host import Target
+from nnspec.backends.cpu.machine import Machine
+from nnspec.backends.cpu.passes.pipeline import plan
+from nnspec.backends.cpu.passes.plan import calls
+from nnspec.backends.cpu.runtime import linker
+from nnspec.backends.cpu.runtime.compiled_plan import CompiledPlan
+from nnspec.backends.cpu.runtime.executable import CpuExecutable
+from nnspec.backends.cpu.runtime.thread_pool import ThreadPools
+from nnspec.backends.cpu.runtime.variables import Variables
 from nnspec.errors import NnspecError
 from nnspec.ir.autodiff import gradient
 from nnspec.ir.compositions import linear
+from nnspec.ir.program import Program
 from nnspec.ir.reductions import total
 from nnspec.ir.scalar import tanh
 from nnspec.ir.sources import feed, variable
-from nnspec.ir.stage import Stage
 from nnspec.ir.tensor import Batch, Origin, originating
-from nnspec.loops.schedule import Machine
-from nnspec.passes.pipeline import plan
-from nnspec.passes.plan import calls
 
 NETWORK = "net N {\n input x: [5]\n dense(7) -> tanh -> dense(%d)\n}"
 FORWARD = """
@@ -85,14 +85,16 @@ def test_a_cache_that_is_raced_reused_damaged_or_unwritable(tmp_path):
 def descent(rows=96, width=64):
     x, w = feed("x", (Batch(rows), 48)), variable("w", (width, 48))
     loss = total(tanh(linear(x, w) + 0.5))
-    return Stage({"loss": loss}, {w: w - gradient(loss, w) * 0.001})
+    return Program({"loss": loss}, {w: w - gradient(loss, w) * 0.001})
 
 
 def test_the_printed_module_is_the_code_that_runs():
     def loss(edit):
-        blueprint = Blueprint.of(plan(descent(), Machine(8, 16, 1)))
-        edited = Blueprint(edit(blueprint.source), blueprint.threads, blueprint.arena, blueprint.arrays)
-        return CpuProgram(edited, None, Variables(), Teams())({"x": np.ones((1, 96, 48))})["loss"][0] / (96 * 64)
+        blueprint = CompiledPlan.of(plan(descent(), Machine(8, 16, 1)))
+        edited = CompiledPlan(edit(blueprint.source), blueprint.threads, blueprint.arena, blueprint.arrays)
+        return CpuExecutable(edited, None, Variables(), ThreadPools())({"x": np.ones((1, 96, 48))})["loss"][0] / (
+            96 * 64
+        )
 
     assert loss(str) == pytest.approx(np.tanh(0.5), rel=1e-4)
     assert loss(lambda source: source.replace("+ 0.5", "+ 0.25")) == pytest.approx(np.tanh(0.25), rel=1e-4)
@@ -101,7 +103,7 @@ def test_the_printed_module_is_the_code_that_runs():
 def test_names_from_a_spec_stay_text():
     hostile = 'x")\nraise SystemExit  # \N{LINE SEPARATOR}\r\x00"""'
     with originating(Origin(hostile, hostile)):
-        stage = Stage({"for": feed(hostile, (3,)) + feed("grid", (3,)) + variable("cpu", (3,)) + feed("v0", (3,))})
+        stage = Program({"for": feed(hostile, (3,)) + feed("grid", (3,)) + variable("cpu", (3,)) + feed("v0", (3,))})
     ones = np.ones((1, 3))
     assert CpuBackend().compile(stage)({hostile: ones, "grid": ones, "v0": ones})["for"].tolist() == [[3, 3, 3]]
 
@@ -138,8 +140,8 @@ def test_an_array_of_the_wrong_size_never_reaches_compiled_code():
 
 def test_variables_follow_from_program_to_program():
     backend, count = CpuBackend(), variable("count", (2, 3))
-    add, double = (backend.compile(Stage({}, {count: new})) for new in (count + 1, count * 2))
-    squared = backend.compile(Stage({"squared": total(count * count)}))
+    add, double = (backend.compile(Program({}, {count: new})) for new in (count + 1, count * 2))
+    squared = backend.compile(Program({"squared": total(count * count)}))
     backend.write("count", np.ones((2, 3)))
     assert squared({})["squared"] == 6
     add({}, 2), double({}), add({})

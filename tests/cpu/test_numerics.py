@@ -4,17 +4,17 @@ import numpy as np
 import pytest
 from random_graphs import assert_close
 
-from nnspec.cpu.backend import CpuBackend
+from nnspec.backends.cpu.backend import CpuBackend
+from nnspec.backends.cpu.machine import Machine
+from nnspec.backends.interpreter import Interpreter
 from nnspec.ir import compositions as ops
 from nnspec.ir.autodiff import gradient
-from nnspec.ir.interpreter import Interpreter
+from nnspec.ir.program import Program
 from nnspec.ir.reductions import Mix, largest, total
 from nnspec.ir.scalar import OPERATIONS, maximum, relu
 from nnspec.ir.sources import feed, uniform
-from nnspec.ir.stage import Stage
 from nnspec.ir.tensor import Batch, Tensor
 from nnspec.ir.windows import Slide
-from nnspec.loops.schedule import Machine
 from nnspec.passes.rewrites import simplify
 
 INF, NAN = math.inf, math.nan
@@ -25,7 +25,7 @@ def run(build, backend=None, **arrays):
     arrays = {name: np.asarray(values, np.float32) for name, values in arrays.items()}
     shapes = {name: (Batch(len(x)), *x.shape[1:]) if name == "x" else x.shape for name, x in arrays.items()}
     results = build(**{name: feed(name, shape) for name, shape in shapes.items()})
-    stage = Stage({str(k): result for k, result in enumerate(results)})
+    stage = Program({str(k): result for k, result in enumerate(results)})
     outputs = (backend or CpuBackend()).compile(stage)({name: values[None] for name, values in arrays.items()})
     return [outputs[name][0] for name in stage.outputs]
 
@@ -110,7 +110,7 @@ def test_winograd_in_all_three_directions(kernel):
 
     def build(x, w):
         y = ops.convolve(x, w, [Slide(k) for k in kernel], tuple((k // 2, k // 2) for k in kernel))
-        assert any(isinstance(node.op, Mix) for node in simplify(Stage({"y": y}), Machine(8, 16, 2)).nodes)
+        assert any(isinstance(node.op, Mix) for node in simplify(Program({"y": y}), Machine(8, 16, 2)).nodes)
         loss = total(y * y)
         return [y, gradient(loss, x), gradient(loss, w)]
 

@@ -4,12 +4,12 @@ import numpy as np
 import pytest
 from random_graphs import RandomGraph
 
+from nnspec.backends.cpu.machine import Machine
+from nnspec.backends.cpu.passes.pipeline import plan
+from nnspec.backends.cpu.passes.plan import Barrier, KernelCall, OverSamples, OverTime, Workers
 from nnspec.loops.expr import Expr
 from nnspec.loops.index import Digit
 from nnspec.loops.nest import Section
-from nnspec.loops.schedule import Machine
-from nnspec.passes.pipeline import plan
-from nnspec.passes.plan import Barrier, Call, OverSamples, OverTime, Workers
 
 NOBODY, SEVERAL = -1, -2
 SYMBOLS = 5
@@ -53,7 +53,7 @@ class Player:
                 case OverTime(length, _, body):
                     for tick in range(length):
                         self.play(body, threads, sample, tick)
-                case Call():
+                case KernelCall():
                     for thread in threads[:1] if step.workers is Workers.ONE else threads:
                         self.call(step, thread, sample, time)
 

@@ -4,15 +4,15 @@ import numpy as np
 import pytest
 from random_graphs import RandomGraph, assert_close
 
-from nnspec.cpu.backend import CpuBackend
+from nnspec.backends.cpu.backend import CpuBackend
+from nnspec.backends.cpu.machine import Machine
+from nnspec.backends.interpreter import Interpreter
 from nnspec.ir.compositions import linear
-from nnspec.ir.interpreter import Interpreter
 from nnspec.ir.reductions import mean
 from nnspec.ir.scalar import tanh
 from nnspec.ir.sources import iota, state, store
 from nnspec.ir.views import concat, narrow, reshape
 from nnspec.loops.nest import Role
-from nnspec.loops.schedule import Machine
 
 REGISTERS = [(8, 16), (16, 32), (4, 32)]  # AVX2, AVX-512, NEON; LLVM splits vectors that the host lacks
 CACHES = [(8192, 131072), (512, 2048), (256, 8192)]  # small ones bring blocking and packing to small graphs

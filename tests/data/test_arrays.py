@@ -4,15 +4,15 @@ import gzip
 
 import numpy as np
 import pytest
-from data_helpers import fed, prepare, stored, wants, warned
+from data_helpers import fed, prepare, request, stored, warned
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
+from nnspec.config.data import Normalize, RandomFlip
+from nnspec.config.request import DataRequest, DataShapes, InputRequest, TargetRequest
 from nnspec.data.parts import hold_out
 from nnspec.data.samples import encode
-from nnspec.data.settings import Flip, Normalize
 from nnspec.data.source import DataSource
-from nnspec.data.wants import Facts, InputWant, TargetWant, Wants
 from nnspec.errors import NnspecError
 
 RANDOM = np.random.default_rng(0)
@@ -51,7 +51,7 @@ def test_a_split_loses_no_row_and_trains_on_every_class(labels, fraction):
 @pytest.mark.parametrize("labels", [[1, 2, 10], [-1.0, 0.0, 1.0], ["ant", "bee", "cow"], [b"ant", b"bee", b"cow"]])
 def test_labels_are_given_back_by_name_and_an_absent_class_shifts_nothing(opened, labels):
     y = np.array(labels)[Y]
-    dataset = opened(wants(output=(3,)), x=X, y=y, x_test=X[:2] + 1, y_test=y[1:3])
+    dataset = opened(request(output=(3,)), x=X, y=y, x_test=X[:2] + 1, y_test=y[1:3])
     assert fed(dataset.train)[1].tolist() == Y.tolist()
     assert fed(dataset.test)[1].tolist() == [1, 2]
     expected = [label.decode() if isinstance(label, bytes) else label for label in labels]
@@ -59,9 +59,9 @@ def test_labels_are_given_back_by_name_and_an_absent_class_shifts_nothing(opened
 
 
 def test_targets_are_matched_and_never_broadcast(opened):
-    assert fed(opened(wants("numbers", (1,)), x=X, y=X[:, 0]).train)[1].shape == (12, 1)
-    assert fed(opened(wants(output=(3,)), x=X, y=Y[:, None]).train)[1].tolist() == Y.tolist()
-    assert fed(opened(wants(output=(3,)), x=X, y=np.eye(3)[Y]).train)[1].tolist() == Y.tolist()
+    assert fed(opened(request("numbers", (1,)), x=X, y=X[:, 0]).train)[1].shape == (12, 1)
+    assert fed(opened(request(output=(3,)), x=X, y=Y[:, None]).train)[1].tolist() == Y.tolist()
+    assert fed(opened(request(output=(3,)), x=X, y=np.eye(3)[Y]).train)[1].tolist() == Y.tolist()
 
 
 @pytest.mark.parametrize(
@@ -84,12 +84,12 @@ def test_targets_are_matched_and_never_broadcast(opened):
 )
 def test_targets_that_do_not_fit(opened, kind, output, y, message):
     with pytest.raises(NnspecError, match=message):
-        opened(wants(kind, output, standardize=True), x=X, y=y)
+        opened(request(kind, output, standardize=True), x=X, y=y)
 
 
 @pytest.mark.parametrize("labels", [[0, 1], [-1, 1], [1, 2], ["no", "yes"], [False, True]])
 def test_one_sigmoid_unit_means_two_classes(opened, labels):
-    dataset = opened(wants("binary", (1,)), x=X, y=np.array(labels)[Y % 2])
+    dataset = opened(request("binary", (1,)), x=X, y=np.array(labels)[Y % 2])
     assert fed(dataset.train)[1][:, 0].tolist() == (Y % 2).tolist()
     assert stored(dataset).targets["y"].decode(np.array([[0.2], [0.7]])).tolist() == labels
 
@@ -102,17 +102,17 @@ def test_floats_are_used_as_given(opened, x):
 @pytest.mark.parametrize(
     ("wanted", "x", "message"),
     [
-        (wants(), np.where(X[7, 1] == X, np.inf, X), "sample 8: input 'x' must be finite"),
-        (wants(), X.astype(float) * 1e300, "within float32's range"),
-        (wants(), X.astype(complex), "must be numbers"),
-        (wants(), X.astype(str), "must be numbers"),
-        (wants(), X.astype(object), "holds Python objects"),
-        (wants(), X[:0], "holds no samples"),
-        (wants(shape=(2, 2)), X, r"samples have shape \[4\], but input 'x' is \[2, 2\]"),
-        (wants(shape=(3, 6, 5)), PIXELS, "never reshaped"),
-        (wants(shape=(1,), ids=11), np.arange(12), "sample 12: input 'x' takes ids from 0 to 10, but holds 11"),
-        (wants(shape=(1,), ids=20), np.arange(12) - 1, "holds -1"),
-        (wants(shape=(1,), ids=20), np.arange(12) / 2, "holds 0.5"),
+        (request(), np.where(X[7, 1] == X, np.inf, X), "sample 8: input 'x' must be finite"),
+        (request(), X.astype(float) * 1e300, "within float32's range"),
+        (request(), X.astype(complex), "must be numbers"),
+        (request(), X.astype(str), "must be numbers"),
+        (request(), X.astype(object), "holds Python objects"),
+        (request(), X[:0], "holds no samples"),
+        (request(shape=(2, 2)), X, r"samples have shape \[4\], but input 'x' is \[2, 2\]"),
+        (request(shape=(3, 6, 5)), PIXELS, "never reshaped"),
+        (request(shape=(1,), ids=11), np.arange(12), "sample 12: input 'x' takes ids from 0 to 10, but holds 11"),
+        (request(shape=(1,), ids=20), np.arange(12) - 1, "holds -1"),
+        (request(shape=(1,), ids=20), np.arange(12) / 2, "holds 0.5"),
     ],
 )
 def test_inputs_that_do_not_fit(opened, wanted, x, message):
@@ -122,7 +122,7 @@ def test_inputs_that_do_not_fit(opened, wanted, x, message):
 
 @pytest.mark.parametrize("shape", [None, (3, 5, 6)])
 def test_channels_last_are_transposed_and_scaled_by_channel(opened, shape):
-    dataset = opened(wants(shape=shape), x=PIXELS.transpose(0, 2, 3, 1), y=Y)
+    dataset = opened(request(shape=shape), x=PIXELS.transpose(0, 2, 3, 1), y=Y)
     np.testing.assert_array_equal(fed(dataset.train)[0], PIXELS, strict=True)
     coding = stored(dataset).inputs["x"]
     np.testing.assert_allclose(coding.scale, 1 / PIXELS.std(axis=(0, 2, 3)))
@@ -173,8 +173,8 @@ def test_npy_folders_keras_names_and_idx_files(tmp_path):
 
 
 def test_inputs_and_outputs_by_name(opened):
-    targets = (TargetWant("digit", "classes", (3,)), TargetWant("angle", "numbers", (1,)))
-    wanted = Wants((InputWant("left"), InputWant("right")), targets)
+    targets = (TargetRequest("digit", "classes", (3,)), TargetRequest("angle", "numbers", (1,)))
+    wanted = DataRequest((InputRequest("left"), InputRequest("right")), targets)
     dataset = opened(wanted, angle=X[:, 0], right=-X, digit=Y, left=X)
     for array, expected in zip(fed(dataset.train), (X, -X, Y, X[:, :1]), strict=True):
         np.testing.assert_array_equal(array, expected)
@@ -184,16 +184,16 @@ def test_inputs_and_outputs_by_name(opened):
 
 def test_an_autoencoders_target(opened):
     keys = {"target_is_input": True}
-    y = fed(opened(wants("binary", (90,)), keys, x=PIXELS).train)[1]
+    y = fed(opened(request("binary", (90,)), keys, x=PIXELS).train)[1]
     np.testing.assert_allclose(y, PIXELS.reshape(12, 90) / 255, rtol=1e-6)
-    dataset = opened(wants("numbers", (90,), standardize=True), keys, x=PIXELS)
+    dataset = opened(request("numbers", (90,), standardize=True), keys, x=PIXELS)
     y = fed(dataset.train)[1]
     np.testing.assert_allclose(y.reshape(12, 3, 30).std(axis=(0, 2)), 1, rtol=1e-5)
     np.testing.assert_allclose(stored(dataset).targets["y"].decode(y), PIXELS.reshape(12, 90), atol=1e-3)
 
 
 def test_inline_data_is_neither_scaled_nor_split():
-    dataset = prepare(None, wants("binary", (1,)), x=[[0, 9], [4, 1]] * 10, y=[0, 1] * 10)
+    dataset = prepare(None, request("binary", (1,)), x=[[0, 9], [4, 1]] * 10, y=[0, 1] * 10)
     assert dataset.validation is None
     assert fed(dataset.train)[0].tolist() == [[0, 9], [4, 1]] * 10
     with pytest.raises(NnspecError, match="differ in length"):
@@ -201,15 +201,15 @@ def test_inline_data_is_neither_scaled_nor_split():
 
 
 def test_fit_takes_whole_numbers_as_indices():
-    dataset = DataSource.from_arrays(X, Y + 2).prepare(wants(output=(5,)), 0)
+    dataset = DataSource.from_arrays(X, Y + 2).prepare(request(output=(5,)), 0)
     assert fed(dataset.train)[1].tolist() == (Y + 2).tolist()
     assert dataset.class_counts("y").tolist() == [0, 0, 4, 4, 4]
     with pytest.raises(NnspecError, match="sample 3: the target 'y' is '5'"):
-        DataSource.from_arrays(X, Y + 3).prepare(wants(output=(5,)), 0)
+        DataSource.from_arrays(X, Y + 3).prepare(request(output=(5,)), 0)
 
 
 def test_facts_need_no_network():
-    assert DataSource.from_arrays(PIXELS, Y).facts() == Facts({"x": (3, 5, 6)}, {}, 3)
+    assert DataSource.from_arrays(PIXELS, Y).data_shapes() == DataShapes({"x": (3, 5, 6)}, {}, 3)
 
 
 def test_samples_that_differ_only_in_signs_are_not_repeats(opened):
@@ -217,7 +217,7 @@ def test_samples_that_differ_only_in_signs_are_not_repeats(opened):
     assert not warned(opened(keys={"validation": None}, x=signs[:1], y=[0], x_val=signs[1:], y_val=[0]), "repeat")
 
 
-@pytest.mark.parametrize("keys", [{"window": 3}, {"target": "a"}, {"augment": (Flip(),)}])
+@pytest.mark.parametrize("keys", [{"window": 3}, {"target": "a"}, {"augment": (RandomFlip(),)}])
 def test_a_key_that_would_have_no_effect_is_refused(opened, keys):
     with pytest.raises(NnspecError, match=f"`{next(iter(keys))}`"):
         opened(keys=keys, x=X, y=Y)

@@ -5,20 +5,21 @@ from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
 import pytest
-from data_helpers import csv_text, fed, prepare, wants, write
+from data_helpers import csv_text, fed, prepare, request, write
 from hypothesis import given, settings
 from hypothesis import strategies as st
 from PIL import Image
 
 from nnspec import memory
-from nnspec.data import cache, fields, pixels
-from nnspec.data.settings import Crop, Flip
+from nnspec.config.data import RandomCrop, RandomFlip
+from nnspec.data import cache, fields
+from nnspec.data.images import pixels
 from nnspec.data.splits import Epoch
 
 PIXELS = np.random.default_rng(0).integers(1, 256, (30, 3, 4, 5), dtype=np.uint8)
 LABELS = np.arange(30) % 2
-AUGMENTED = prepare(x=PIXELS, y=LABELS, augment=(Flip(), Crop(1))).train
-TEXT = prepare(None, wants(shape=(3,)), text="the quick brown fox" * 5).train
+AUGMENTED = prepare(x=PIXELS, y=LABELS, augment=(RandomFlip(), RandomCrop(1))).train
+TEXT = prepare(None, request(shape=(3,)), text="the quick brown fox" * 5).train
 
 
 @settings(derandomize=True, deadline=None, max_examples=40)

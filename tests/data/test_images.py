@@ -1,11 +1,11 @@
 import numpy as np
 import pytest
-from data_helpers import fed, prepare, stored, wants, warned, write
+from data_helpers import fed, prepare, request, stored, warned, write
 from PIL import Image
 
-from nnspec.data.pixels import read_image
+from nnspec.config.data import DataSettings, RandomCrop, RandomFlip
+from nnspec.data.images.pixels import read_image
 from nnspec.data.samples import encode
-from nnspec.data.settings import Crop, DataSettings, Flip
 from nnspec.data.source import DataSource
 from nnspec.data.splits import Epoch
 from nnspec.errors import NnspecError
@@ -100,9 +100,9 @@ def test_a_broken_image_is_named_before_training(tmp_path, keep):
     broken = save(np.tile(PICTURE, (9, 9, 1)), tmp_path / "b/2.jpg")
     broken.write_bytes(broken.read_bytes()[: int(keep * broken.stat().st_size)])
     source = DataSource(DataSettings(tmp_path))
-    assert source.facts(wants(shape=(3, 4, 6))).classes == 2
+    assert source.data_shapes(request(shape=(3, 4, 6))).classes == 2
     with pytest.raises(NnspecError, match=r"cannot read the image .*2\.jpg"):
-        source.prepare(wants(shape=(3, 4, 6)), 0)
+        source.prepare(request(shape=(3, 4, 6)), 0)
 
 
 def test_an_image_outside_the_class_folders_is_named(tmp_path):
@@ -122,12 +122,12 @@ def masked(tmp_path):
 
 
 def test_masks_keep_their_ids_and_move_with_their_image(masked):
-    dataset = prepare(masked, wants(output=(3, 4, 6)), validation=0.0, augment=(Flip(), Crop(2)))
+    dataset = prepare(masked, request(output=(3, 4, 6)), validation=0.0, augment=(RandomFlip(), RandomCrop(2)))
     plain, moved = fed(dataset.train), fed(dataset.train, Epoch(0, 0, shuffle=False))
     for x, y in plain, moved:
         np.testing.assert_array_equal(x[:, 0], y * 100)
     assert (plain[1] != moved[1]).any()
-    x, y = fed(prepare(masked, wants("binary", (1, 4, 6))).train)
+    x, y = fed(prepare(masked, request("binary", (1, 4, 6))).train)
     np.testing.assert_array_equal(x, y * 200)
 
 

@@ -4,10 +4,10 @@ from datetime import UTC, date, datetime, timedelta
 
 import numpy as np
 import pytest
-from data_helpers import csv_text, fed, prepare, stored, wants, warned, write
+from data_helpers import csv_text, fed, prepare, request, stored, warned, write
 
+from nnspec.config.data import Normalize
 from nnspec.data.samples import encode
-from nnspec.data.settings import Normalize
 from nnspec.data.tables.dates import read_date
 from nnspec.errors import NnspecError
 
@@ -20,7 +20,7 @@ def series(tmp_path):
         values = values or [n + 0.5 for n in range(len(times))]
         path = write(tmp_path / "s.csv", csv_text([[name, "sales"], *list(zip(times, values))[order]]))
         keys = {"window": 3, "validation": 0.0, "normalize": Normalize("none")} | keys
-        return prepare(path, wants("numbers", (1,)), target="sales", **keys), path
+        return prepare(path, request("numbers", (1,)), target="sales", **keys), path
 
     return open_series
 
@@ -42,7 +42,7 @@ def test_the_scale_comes_from_before_the_cut(series):
 def test_dates_order_the_rows(series, pattern):
     dataset, _ = series([day.strftime(pattern) for day in DAYS], order=slice(None, None, -1))
     assert fed(dataset.train)[1][:, 0].tolist() == [n + 0.5 for n in range(3, 40)]
-    assert dataset.facts.shapes == {"x": (3, 1)}
+    assert dataset.data_shapes.shapes == {"x": (3, 1)}
 
 
 @pytest.mark.parametrize("name", ["year", "step"])

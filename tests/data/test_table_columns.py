@@ -5,13 +5,13 @@ import json
 
 import numpy as np
 import pytest
-from data_helpers import csv_text, fed, prepare, stored, wants, warned, write
+from data_helpers import csv_text, fed, prepare, request, stored, warned, write
 
+from nnspec.config.data import Normalize
+from nnspec.config.request import DataRequest, InputRequest, TargetRequest
 from nnspec.data.csv_output import write_csv
 from nnspec.data.dataset import differences
 from nnspec.data.samples import encode
-from nnspec.data.settings import Normalize
-from nnspec.data.wants import InputWant, TargetWant, Wants
 from nnspec.errors import NnspecError
 
 RAW = {"validation": 0.0, "normalize": Normalize("none")}
@@ -86,7 +86,7 @@ def test_a_stray_cell_among_numbers_is_an_error(table, cell, row):
     path = table([["size", "kind"], *rows])
     with pytest.raises(NnspecError, match=f"t.csv, line {row + 2}, column 'size': '{cell}' is not a number"):
         prepare(path, target="kind")
-    assert prepare(path, target="kind", categorical="size", **RAW).facts.shapes == {"x": (5,)}
+    assert prepare(path, target="kind", categorical="size", **RAW).data_shapes.shapes == {"x": (5,)}
 
 
 def test_a_column_that_is_largely_numbers_gets_a_warning(table):
@@ -111,7 +111,7 @@ def test_ids_names_and_dates_are_left_out(table):
 
 
 def test_the_only_input_is_kept_though_it_counts(table):
-    dataset = prepare(table([["x", "y"]] + [[n, 2 * n] for n in range(30)]), wants("numbers", (1,)), **RAW)
+    dataset = prepare(table([["x", "y"]] + [[n, 2 * n] for n in range(30)]), request("numbers", (1,)), **RAW)
     assert fed(dataset.train)[0][:, 0].tolist() == list(range(30))
     assert warned(dataset, "it is the last column, 'y'")
 
@@ -179,7 +179,7 @@ def test_numbers_as_categories_match_however_they_are_written(table):
 
 
 def test_a_numeric_target_is_standardised_and_given_back_in_its_units(pets):
-    dataset = prepare(pets, wants("numbers", (1,), standardize=True), target="size", validation=0.0)
+    dataset = prepare(pets, request("numbers", (1,), standardize=True), target="size", validation=0.0)
     y = fed(dataset.train)[1]
     np.testing.assert_allclose([y.mean(), y.std()], [0, 1], atol=1e-6)
     np.testing.assert_allclose(stored(dataset).targets["y"].decode(y)[:, 0], [row[1] for row in ROWS], atol=1e-3)
@@ -188,35 +188,37 @@ def test_a_numeric_target_is_standardised_and_given_back_in_its_units(pets):
 def test_a_table_of_pixels_is_scaled_by_channel(table):
     pixels = np.random.default_rng(0).integers(0, 256, (12, 4)) * [1, 1, 1, 0]
     path = table([["label", *"abcd"]] + [[n % 2, *row] for n, row in enumerate(pixels)])
-    x = fed(prepare(path, wants(shape=(1, 2, 2)), target="label", validation=0.0).train)[0]
+    x = fed(prepare(path, request(shape=(1, 2, 2)), target="label", validation=0.0).train)[0]
     np.testing.assert_allclose(x, ((pixels - pixels.mean()) / pixels.std()).reshape(12, 1, 2, 2), atol=1e-6)
 
 
 def test_a_declared_width_that_differs_is_an_error(pets):
     with pytest.raises(NnspecError, match=r"3 input columns give \[5\].*but input 'x' is \[3\]"):
-        prepare(pets, wants(shape=(3,)), target="kind")
+        prepare(pets, request(shape=(3,)), target="kind")
 
 
 def test_several_inputs_and_outputs(pets):
-    outputs = (TargetWant("amount", "numbers", (1,)), TargetWant("kind", "classes", (2,)))
-    dataset = prepare(pets, Wants((InputWant("rest"), InputWant("colour")), outputs), target=("kind", "size"), **RAW)
+    outputs = (TargetRequest("amount", "numbers", (1,)), TargetRequest("kind", "classes", (2,)))
+    dataset = prepare(
+        pets, DataRequest((InputRequest("rest"), InputRequest("colour")), outputs), target=("kind", "size"), **RAW
+    )
     assert [array[31].tolist() for array in fed(dataset.train)] == [[7], [1, 0, 0], [961.5], 1]
     assert list(stored(dataset).inputs) == ["rest", "colour"]
 
 
 def test_an_autoencoder_of_a_table(pets):
     keys = {"target_is_input": True, "drop": "kind", "validation": 0.0}
-    x, y = fed(prepare(pets, wants("numbers", (5,), standardize=True), **keys).train)
+    x, y = fed(prepare(pets, request("numbers", (5,), standardize=True), **keys).train)
     np.testing.assert_allclose(y, x, atol=1e-6)
-    x, y = fed(prepare(pets, wants("binary", (5,)), **keys).train)
+    x, y = fed(prepare(pets, request("binary", (5,)), **keys).train)
     np.testing.assert_allclose(y, x, atol=1e-6)
     np.testing.assert_allclose([y.min(), y.max()], [0, 1], atol=1e-6)
 
 
 def test_an_earlier_models_columns_scales_and_classes_come_along(pets, table):
-    earlier = prepare(pets, wants(output=(2,)), target="kind", validation=0.0)
+    earlier = prepare(pets, request(output=(2,)), target="kind", validation=0.0)
     few = table([HEADER, *ROWS[30:32]])
-    later = prepare(few, wants(output=(2,)), inherited=stored(earlier), target="kind", validation=0.0)
+    later = prepare(few, request(output=(2,)), inherited=stored(earlier), target="kind", validation=0.0)
     for own, before in zip(fed(later.train), fed(earlier.train)):
         np.testing.assert_array_equal(own, before[30:32])
 

@@ -6,11 +6,11 @@ import io
 
 import numpy as np
 import pytest
-from data_helpers import csv_text, fed, prepare, wants, warned, write
+from data_helpers import csv_text, fed, prepare, request, warned, write
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from nnspec.data.settings import Normalize
+from nnspec.config.data import Normalize
 from nnspec.data.tables.numbers import read_number
 from nnspec.errors import NnspecError
 
@@ -128,7 +128,7 @@ def test_the_header_key_overrules(tmp_path):
 
 
 def test_one_column_with_decimal_commas(tmp_path):
-    dataset = prepare(write(tmp_path / "t.csv", "heat\n1,5\n2,25\n3,5\n"), wants("numbers", (1,)), window=1, **RAW)
+    dataset = prepare(write(tmp_path / "t.csv", "heat\n1,5\n2,25\n3,5\n"), request("numbers", (1,)), window=1, **RAW)
     assert fed(dataset.train)[1].tolist() == [[2.25], [3.5]]
 
 

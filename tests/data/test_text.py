@@ -1,24 +1,24 @@
 import numpy as np
 import pytest
-from data_helpers import fed, prepare, stored, wants, warned, write
+from data_helpers import fed, prepare, request, stored, warned, write
 
+from nnspec.config.request import DataShapes
 from nnspec.data.samples import encode
 from nnspec.data.splits import Epoch
-from nnspec.data.wants import Facts
 from nnspec.errors import NnspecError
 
 COUNTING = "".join(map(chr, range(0x4E00, 0x4E00 + 200)))  # each symbol's id is its position
 
 
 def test_hello():
-    dataset = prepare(None, wants(output=(4, 4), shape=(4,)), text="hello")
+    dataset = prepare(None, request(output=(4, 4), shape=(4,)), text="hello")
     x, y = fed(dataset.train, Epoch(0, 3))
     assert [stored(dataset).decode_text(ids[0]) for ids in (x, y)] == ["hell", "ello"]
-    assert dataset.facts == Facts({"x": (4,)}, {"x": 4}, 4, next_symbol=True)
+    assert dataset.data_shapes == DataShapes({"x": (4,)}, {"x": 4}, 4, next_symbol=True)
 
 
 def test_windows_do_not_overlap_or_cross_the_cut_and_move_each_epoch(tmp_path):
-    dataset = prepare(write(tmp_path / "t.txt", COUNTING), wants(shape=(8,)))
+    dataset = prepare(write(tmp_path / "t.txt", COUNTING), request(shape=(8,)))
     offsets = set()
     for number in range(60):
         x, y = fed(dataset.train, Epoch(0, number, shuffle=False))
@@ -30,7 +30,7 @@ def test_windows_do_not_overlap_or_cross_the_cut_and_move_each_epoch(tmp_path):
 
 
 def test_a_network_with_one_answer_gets_the_symbol_after_each_window():
-    x, y = fed(prepare(None, wants(output=(200,), shape=(8,)), text=COUNTING).train)
+    x, y = fed(prepare(None, request(output=(200,), shape=(8,)), text=COUNTING).train)
     assert x[:, 0].tolist() == list(range(192))
     assert y.tolist() == list(range(8, 200))
 
@@ -52,11 +52,11 @@ def test_another_encoding_names_the_key(tmp_path, text, encoding):
 
 def test_what_does_not_fit(tmp_path):
     with pytest.raises(NnspecError, match=r"has 4 symbols, so the output .* but it is \[4, 9\]"):
-        prepare(None, wants(output=(4, 9), shape=(4,)), text="hello")
+        prepare(None, request(output=(4, 9), shape=(4,)), text="hello")
     with pytest.raises(NnspecError, match=r"has 4 symbols, but input 'x' is \[4\] of 3"):
-        prepare(None, wants(shape=(4,), ids=3), text="hello")
+        prepare(None, request(shape=(4,), ids=3), text="hello")
     with pytest.raises(NnspecError, match="a window of 5 needs 6"):
-        prepare(None, wants(shape=(5,)), text="hello")
+        prepare(None, request(shape=(5,)), text="hello")
     with pytest.raises(NnspecError, match="line 1: 'p' is not among"):
         encode(stored(prepare(text="hello")), write(tmp_path / "t.txt", "hellp"), targets=True)
-    assert warned(prepare(None, wants(shape=(30,)), text=COUNTING, validation=0.1), "no validation")
+    assert warned(prepare(None, request(shape=(30,)), text=COUNTING, validation=0.1), "no validation")

@@ -8,9 +8,9 @@ import numpy as np
 import pytest
 
 import nnspec
-from nnspec.cpu.backend import CpuBackend
+from nnspec.backends.cpu.backend import CpuBackend
+from nnspec.ir.program import Program
 from nnspec.ir.sources import feed
-from nnspec.ir.stage import Stage
 from nnspec.ir.tensor import Batch
 from nnspec.layers.scope import Training
 
@@ -122,7 +122,7 @@ def batch_normalization(a, expected, x, *values):
     for name, value in weights.items():
         backend.write(name, value)
     trace = model.network.trace(model.network.feeds(len(x)), Training(live, live))
-    found = backend.compile(Stage(trace.outputs, trace.updates))({"x": x[None], "live": np.ones((1, len(x)), "f")})
+    found = backend.compile(Program(trace.outputs, trace.updates))({"x": x[None], "live": np.ones((1, len(x)), "f")})
     return [found["output"][0], backend.read("norm.running_mean")]
 
 

@@ -12,7 +12,7 @@ import pytest
 from networks import codes, diagnostics
 
 import nnspec.graph
-from nnspec.graph.spec import Spec
+from nnspec.frontend.spec import Spec
 from nnspec.syntax.diagnostics import SpecError
 from nnspec.syntax.source import edited
 

@@ -5,8 +5,8 @@ import numpy as np
 import pytest
 from networks import codes, forward, net
 
-from nnspec.data.wants import Facts, InputWant, TargetWant
-from nnspec.graph.spec import Spec
+from nnspec.config.request import DataShapes, InputRequest, TargetRequest
+from nnspec.frontend.spec import Spec
 from nnspec.syntax.diagnostics import SpecError
 
 
@@ -166,12 +166,12 @@ def test_the_data_gives_what_the_spec_leaves_open():
         "let n = classes\nnet { input x -> embedding(features) -> lstm(3, last) -> dense(n) -> softmax }"
     )
     assert spec.needs_data
-    assert spec.wants().inputs == (InputWant("x", None, None),)
-    assert spec.wants().targets == (TargetWant("output", "classes", None),)
-    network = spec.network(Facts({"x": (6,)}, {"x": 11}, 4))
+    assert spec.request().inputs == (InputRequest("x", None, None),)
+    assert spec.request().targets == (TargetRequest("output", "classes", None),)
+    network = spec.network(DataShapes({"x": (6,)}, {"x": 11}, 4))
     assert (network.parameters["embedding1.weight"].shape, network.outputs[0].shape) == ((11, 6), (4,))
     with pytest.raises(SpecError, match="no classes"):
-        spec.network(Facts({"x": (6,)}, {"x": 11}, None))
+        spec.network(DataShapes({"x": (6,)}, {"x": 11}, None))
 
 
 def test_imports_are_relative_to_their_file_and_read_once(tmp_path):

@@ -7,8 +7,8 @@ from hypothesis import strategies as st
 from networks import codes, forward, net
 
 from nnspec.bundled_files import SPECS
-from nnspec.graph.reach import receptive_fields
-from nnspec.graph.spec import Spec
+from nnspec.frontend.spec import Spec
+from nnspec.graph.receptive_field import receptive_fields
 
 LENGTH = 256
 sizes = st.integers(1, 3)

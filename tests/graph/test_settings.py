@@ -7,10 +7,10 @@ import numpy as np
 import pytest
 from networks import codes, diagnostics
 
-from nnspec.data.settings import Crop, DataSettings, Flip, Normalize
+from nnspec.config.data import DataSettings, Normalize, RandomCrop, RandomFlip
+from nnspec.config.train import TrainSettings, WeightsFile
+from nnspec.frontend.spec import Spec
 from nnspec.graph.objective import check_training, loss_terms
-from nnspec.graph.settings import TrainSettings, WeightsFile
-from nnspec.graph.spec import Spec
 from nnspec.syntax.diagnostics import SpecError
 
 NET = "net { input x: [2] -> dense(4) as body -> relu -> dense(3) -> softmax }\n"
@@ -38,7 +38,7 @@ def test_data_keys():
         target=("price",),
         drop=(1, "id"),
         normalize=Normalize("standard", (0.5,), (2.0,)),
-        augment=(Flip(), Crop(2)),
+        augment=(RandomFlip(), RandomCrop(2)),
     )
     assert Spec.from_text("data { target = input }").data == DataSettings(target_is_input=True)
     assert Spec.from_text('data { target = "input" }').data == DataSettings(target=("input",))
@@ -110,7 +110,7 @@ def test_a_loss_is_a_weighted_sum():
         (0.5, "mse", "angle"),
         (-6, "mean", "size"),
     ]
-    wanted = [(target.name, target.kind, target.standardize) for target in spec.wants().targets]
+    wanted = [(target.name, target.kind, target.standardize) for target in spec.request().targets]
     assert wanted == [("digit", "classes", False), ("angle", "numbers", True)]
 
 

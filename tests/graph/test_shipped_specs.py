@@ -7,7 +7,7 @@ from networks import forward, net
 import nnspec
 from nnspec.bundled_files import SPECS
 from nnspec.cli import main
-from nnspec.graph.spec import Spec
+from nnspec.frontend.spec import Spec
 
 
 @pytest.mark.parametrize("name", ["and", "or", "xor", "adaline", "logistic", "svm", "hello"])

@@ -6,12 +6,12 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from random_graphs import RandomGraph
 
+from nnspec.backends.interpreter import Interpreter
 from nnspec.ir.autodiff import gradient
-from nnspec.ir.interpreter import Interpreter
+from nnspec.ir.program import Program
 from nnspec.ir.reductions import total
 from nnspec.ir.scalar import OPERATIONS, Operation, tanh
 from nnspec.ir.sources import feed
-from nnspec.ir.stage import Stage
 from nnspec.ir.tensor import Batch, Tensor
 from nnspec.ir.views import reshape
 
@@ -22,8 +22,8 @@ def worst_disagreement(graph):
     """Between each weight's gradient and the loss's slope, along a random direction."""
     loss = graph.training().outputs["loss"]
     backend, arrays = graph.loaded(Interpreter()), graph.arrays(1)
-    slopes = backend.compile(Stage({w.op.name: gradient(loss, w) for w in graph.weights}))(arrays)
-    forward, errors = backend.compile(Stage({"loss": loss})), []
+    slopes = backend.compile(Program({w.op.name: gradient(loss, w) for w in graph.weights}))(arrays)
+    forward, errors = backend.compile(Program({"loss": loss})), []
     for weight in graph.weights:
         name = weight.op.name
         value, direction, losses = backend.read(name), graph.rng.normal(size=weight.shape), []
@@ -55,7 +55,7 @@ def test_each_scalar_operation(name):
     values = list(np.random.default_rng(0).uniform(0.1, 2, (len(operation.derivatives), 9)))
     args = [feed(str(k), (9,)) for k in range(len(values))]
     loss = total(Tensor.apply(name, *args))
-    program = Interpreter().compile(Stage({arg.op.name: gradient(loss, arg) for arg in args}))
+    program = Interpreter().compile(Program({arg.op.name: gradient(loss, arg) for arg in args}))
     for k, slope in enumerate(program({str(k): value[None] for k, value in enumerate(values)}).values()):
         above, below = (operation.evaluate(*values[:k], values[k] + h, *values[k + 1 :]) for h in (STEP, -STEP))
         np.testing.assert_allclose(slope[0], (above - below) / (2 * STEP), atol=1e-6)
@@ -68,7 +68,7 @@ def test_any_reshape_is_splits_and_merges_that_keep_the_batch(lengths, batch, ra
     x = feed("x", (Batch(batch), *lengths))
     y = reshape(x, (x.shape[0], *shuffled))
     values = np.arange(x.size).reshape(1, *x.shape)
-    assert all(node.batched for node in Stage({"y": y}).nodes)
+    assert all(node.batched for node in Program({"y": y}).nodes)
     np.testing.assert_array_equal(
-        Interpreter().compile(Stage({"y": y}))({"x": values})["y"], values.reshape(1, *y.shape)
+        Interpreter().compile(Program({"y": y}))({"x": values})["y"], values.reshape(1, *y.shape)
     )

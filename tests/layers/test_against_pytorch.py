@@ -3,15 +3,15 @@
 import numpy as np
 import pytest
 
-from nnspec.cpu.backend import CpuBackend
-from nnspec.graph.spec import Spec
+from nnspec.backends.cpu.backend import CpuBackend
+from nnspec.backends.interpreter import Interpreter
+from nnspec.frontend.spec import Spec
 from nnspec.ir.autodiff import gradient
 from nnspec.ir.compositions import along_batch
-from nnspec.ir.interpreter import Interpreter
+from nnspec.ir.program import Program
 from nnspec.ir.reductions import total
 from nnspec.ir.scalar import where
 from nnspec.ir.sources import feed
-from nnspec.ir.stage import Stage
 from nnspec.ir.tensor import Batch
 from nnspec.layers import LAYERS
 from nnspec.layers.scope import Training
@@ -53,7 +53,7 @@ def ours(network, backend, batch, weights, inputs, pulls, training):
     for name, value in weights.items():
         backend.write(name, value)
     arrays = {"live": np.arange(batch) < SAMPLES, **inputs, **{f"pull {name}": pull for name, pull in pulls.items()}}
-    program = backend.compile(Stage(wanted, trace.updates))
+    program = backend.compile(Program(wanted, trace.updates))
     found = program({name: array[None].astype(np.float32) for name, array in arrays.items()})
     results = {name: found[name][0][:SAMPLES] if node.batched else found[name][0] for name, node in wanted.items()}
     return results | {name: backend.read(name) for name, weight in network.parameters.items() if not weight.trained}

@@ -6,10 +6,10 @@ import numpy as np
 import pytest
 from networks import codes, forward, net
 
-from nnspec.ir.interpreter import Interpreter
+from nnspec.backends.interpreter import Interpreter
+from nnspec.ir.program import Program
 from nnspec.ir.scalar import tanh
 from nnspec.ir.sources import feed
-from nnspec.ir.stage import Stage
 from nnspec.ir.tensor import Batch
 from nnspec.layers import LAYERS, Size, activation, layer, ones
 from nnspec.layers.registry import ACTIVATIONS
@@ -58,7 +58,7 @@ def in_training(network, batch, frozen=()):
 def test_dropout_zeroes_its_share_and_keeps_the_mean():
     network = net("input x: [5000] -> dropout(0.25) as first\nx -> Drop -> add(first)", "block Drop { dropout(0.25) }")
     trace = in_training(network, 2)
-    program = Interpreter().compile(Stage({name: trace.values[name] for name in ("first", "Drop1")}))
+    program = Interpreter().compile(Program({name: trace.values[name] for name in ("first", "Drop1")}))
     first, second = (masks[0] for masks in program({"x": np.ones((1, 2, 5000)), "keys": [[1, 2]]}).values())
     assert np.unique(first) == pytest.approx([0, 4 / 3])
     assert (first == 0).mean() == pytest.approx(0.25, abs=0.02)
@@ -73,7 +73,7 @@ def test_attention_in_blocks_drops_the_shares_that_it_would_whole(monkeypatch):
         backend = Interpreter()
         for name, held in network.parameters.items():
             backend.write(name, held.initial(0))
-        program = backend.compile(Stage(dict(in_training(network, 2).outputs)))
+        program = backend.compile(Program(dict(in_training(network, 2).outputs)))
         (y,) = program({"x": np.random.default_rng(0).normal(size=(1, 2, 70, 4)), "keys": [[1, 2]]}).values()
         return y
 
@@ -94,7 +94,7 @@ def test_a_shorter_sequence_gives_the_first_outputs_of_a_causal_network():
     for name, parameter in network.parameters.items():
         backend.write(name, parameter.initial(0))
     trace = network.trace({"x": feed("x", (Batch(1), 2))})
-    short = backend.compile(Stage(trace.outputs))({"x": ids[None, :, :2]})["output"][0]
+    short = backend.compile(Program(trace.outputs))({"x": ids[None, :, :2]})["output"][0]
     np.testing.assert_allclose(short, forward(network, ids)[:, :2], atol=1e-12)
     assert list(trace.states) == ["lstm1.h", "lstm1.c"]
 

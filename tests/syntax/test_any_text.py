@@ -7,8 +7,8 @@ import pytest
 from networks import codes
 
 from nnspec.bundled_files import SPECS
-from nnspec.data.wants import Facts
-from nnspec.graph.spec import Spec
+from nnspec.config.request import DataShapes
+from nnspec.frontend.spec import Spec
 from nnspec.graph.summary import summarize
 from nnspec.layers import LAYERS
 from nnspec.syntax.diagnostics import SpecError
@@ -41,11 +41,11 @@ def mutated(text, rng):
 
 def use(text, name):
     spec = Spec.from_text(text, name=name)
-    names = [given.name for given in spec.wants().inputs]
-    network = spec.network(Facts(dict.fromkeys(names, (8,)), {}, 5) if spec.needs_data else None)
+    names = [given.name for given in spec.request().inputs]
+    network = spec.network(DataShapes(dict.fromkeys(names, (8,)), {}, 5) if spec.needs_data else None)
     summarize(network)
     training_memory(spec, network, 1)
-    Spec.from_stored(spec.stored()).network(network.facts)
+    Spec.from_stored(spec.stored()).network(network.data_shapes)
 
 
 @pytest.mark.parametrize("name", ["lenet", "xor", "svm", "hello", "resnet20", "gpt", "unet", "siamese", "scan_lstm"])

@@ -6,7 +6,7 @@ from lark.lexer import Lexer
 from networks import codes, diagnostics
 
 from nnspec.bundled_files import SPECS
-from nnspec.graph.spec import Spec
+from nnspec.frontend.spec import Spec
 from nnspec.syntax import tree
 from nnspec.syntax.diagnostics import SpecError
 from nnspec.syntax.parser import build_parser, parse, parse_expression
@@ -79,8 +79,15 @@ def test_the_tree_keeps_comments_and_exact_spans():
     file = parse(Source.of("a.nn", "# top\nnet N {\n  conv(1 + 2, pad=same) as c  # why\n}\nlet s = '#'"))
     assert [(comment.text, comment.line) for comment in file.comments] == [("# top", 1), ("# why", 3)]
     spans = {type(node): node.span for node in tree.walk(file)}
-    assert (spans[tree.Step].text, spans[tree.Call].text) == ("conv(1 + 2, pad=same) as c", "conv(1 + 2, pad=same)")
-    assert (spans[tree.Operation].text, spans[tree.Operation].line, spans[tree.Operation].column) == ("1 + 2", 3, 8)
+    assert (spans[tree.StepStmt].text, spans[tree.CallExpr].text) == (
+        "conv(1 + 2, pad=same) as c",
+        "conv(1 + 2, pad=same)",
+    )
+    assert (spans[tree.OperatorExpr].text, spans[tree.OperatorExpr].line, spans[tree.OperatorExpr].column) == (
+        "1 + 2",
+        3,
+        8,
+    )
 
 
 @settings(derandomize=True, deadline=None, database=None)

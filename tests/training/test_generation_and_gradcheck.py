@@ -4,7 +4,7 @@ from training_helpers import NOISY, spec
 
 import nnspec
 from nnspec.ir.scalar import OPERATIONS, Operation
-from nnspec.training import generation
+from nnspec.runtime import generation
 from nnspec.training.gradcheck import gradcheck
 
 TEXT = 'text = "the quick brown fox jumps over the lazy dog"'

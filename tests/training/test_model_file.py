@@ -10,7 +10,8 @@ from hypothesis import strategies as st
 from training_helpers import CLASSIFIER, NOISY, assert_same, blobs, command, pictures, spec, write_run
 
 import nnspec
-from nnspec import NnspecError, model_file
+from nnspec import NnspecError
+from nnspec.storage import model_file
 
 VERSION_1 = Path(__file__).with_name("version-1.safetensors")
 

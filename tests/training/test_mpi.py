@@ -6,7 +6,7 @@ import psutil
 import pytest
 from training_helpers import NOISY, arrays_of, assert_close, command, launch, wait_for_line, write_run
 
-from nnspec.training.team import Team
+from nnspec.training.process_group import ProcessGroup
 
 MPIEXEC = shutil.which("mpiexec", path=Path(sys.executable).parent) or shutil.which("mpiexec")
 launcher = pytest.mark.skipif(MPIEXEC is None, reason="needs mpiexec")
@@ -76,7 +76,7 @@ def test_another_mpis_launcher_is_noticed():
 
 @pytest.mark.parametrize("least", [1, 2])
 def test_shares_cover_each_sample_once(least):
-    team = Team()
+    team = ProcessGroup()
     for team.size in range(1, 6):
         for count in range(least, 13):
             shares = [team.share(count, least) for team.rank in range(team.size)]

@@ -8,8 +8,8 @@ from typing import Literal
 
 import numpy as np
 
+from nnspec.config.data import ColumnName
 from nnspec.data.parts import listed
-from nnspec.data.settings import ColumnName
 from nnspec.data.spelling import Spellings, letters_and_digits, loose
 from nnspec.data.tables.dates import is_date, read_date
 from nnspec.data.tables.numbers import Number, is_missing, read_number, settle

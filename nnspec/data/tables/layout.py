@@ -25,7 +25,7 @@ class Record(NamedTuple):
 
 
 @dataclass(frozen=True)
-class Layout:
+class TableLayout:
     """`names` are empty strings where the file gives none. `skipped` are lines above the table that held something."""
 
     separator: str
@@ -159,7 +159,7 @@ def _find_header(full: list[Record], body: _Body, header: bool | None, known: Co
     return first if header or all_text or body.is_numbered(first.cells) else None
 
 
-def find_layout(lines: list[str], source: str, header: bool | None, known: Collection[str]) -> Layout:
+def find_layout(lines: list[str], source: str, header: bool | None, known: Collection[str]) -> TableLayout:
     """`known` are names that the header is expected to hold."""
     if not "".join(lines).strip():
         raise NnspecError(f"{source} is empty")
@@ -189,7 +189,7 @@ def find_layout(lines: list[str], source: str, header: bool | None, known: Colle
     if not head and (data := next((record for record in above if sum(map(is_number, record.cells)) > 1), None)):
         raise wrong_width(source, data, width)
     names = [re.sub(r"^# ?(?=\w)", "", names[0]), *names[1:]]
-    return Layout(separator, tuple(names), head is not None, below[0].line, tuple(record.line for record in above))
+    return TableLayout(separator, tuple(names), head is not None, below[0].line, tuple(record.line for record in above))
 
 
 def _short_header(head: Record, below: list[Record], width: int, source: str) -> list[str]:

@@ -7,31 +7,33 @@ from typing import Any
 
 import numpy as np
 
-from nnspec.data.arrays import as_array, raw_target
+from nnspec.config.request import DataRequest, InputRequest, Shape
+from nnspec.data.arrays.reading import as_array, raw_target
 from nnspec.data.fields import whole
-from nnspec.data.parts import Origin, Part, counted, listed
+from nnspec.data.parts import Part, Provenance, counted, listed
 from nnspec.data.preprocessing import Preprocessing
 from nnspec.data.tables.columns import Columns
 from nnspec.data.tables.reading import read_table
 from nnspec.data.tables.sampling import Sampler, Timeline, read_target, rows_with_targets, window_starts
 from nnspec.data.tables.schema import Format, Schema
 from nnspec.data.tables.table import Table, table_of_values
-from nnspec.data.wants import InputWant, Shape, Wants
 from nnspec.errors import NnspecError
 
 TargetColumns = Mapping[str, tuple[tuple[str, ...], bool]]  # for each output: its columns, and if they hold class names
 _CORRECT_IT = "correct the cell, or empty it if the value is not known"
 
 
-def part_of_table(schema: Schema, table: Table, wants: Wants, targets: TargetColumns, warnings: list[str]) -> Part:
+def part_of_table(
+    schema: Schema, table: Table, request: DataRequest, targets: TargetColumns, warnings: list[str]
+) -> Part:
     """Reads the targets that `wants` names. With none, every row is a sample, and a series goes past its end."""
     warnings += table.notes
     columns = Columns(_with_names(table, schema, targets, warnings), schema.format)
-    sampler = Sampler(schema, columns, wants, _CORRECT_IT)
+    sampler = Sampler(schema, columns, request, _CORRECT_IT)
     rows = np.arange(table.count)
     warnings += sampler.surprises(rows)
     raw = {}
-    for want in wants.targets:
+    for want in request.targets:
         names, as_words = targets[want.name]
         raw[want.name] = read_target([columns.named(name, "it is the target") for name in names], as_words, warnings)
     if not schema.window:
@@ -73,27 +75,31 @@ def _target_columns(preprocessing: Preprocessing) -> TargetColumns:
     return {name: (coding.columns, coding.classes is not None) for name, coding in preprocessing.targets.items()}
 
 
-def part_from_file(preprocessing: Preprocessing, path: Path, wants: Wants, progress: bool, warnings: list[str]) -> Part:
+def part_from_file(
+    preprocessing: Preprocessing, path: Path, request: DataRequest, progress: bool, warnings: list[str]
+) -> Part:
     schema = preprocessing.schema
     assert schema
     table = read_table(path, schema.format, schema.columns if schema.has_header else (), progress)
-    return part_of_table(schema, table, wants, _target_columns(preprocessing), warnings)
+    return part_of_table(schema, table, request, _target_columns(preprocessing), warnings)
 
 
-def part_from_values(preprocessing: Preprocessing, values: Any, y: Any, wants: Wants, warnings: list[str]) -> Part:
+def part_from_values(
+    preprocessing: Preprocessing, values: Any, y: Any, request: DataRequest, warnings: list[str]
+) -> Part:
     """Rows as lists or mappings, columns in a mapping or a data frame, or a batch of a series' windows."""
     assert preprocessing.schema
     schema = replace(preprocessing.schema, format=Format(decimal=".", dates=preprocessing.schema.format.dates))
     names, cells = _cells(values)
-    cells = cells if names else _as_rows(cells, schema, wants.inputs[0].shape or ())
+    cells = cells if names else _as_rows(cells, schema, request.inputs[0].shape or ())
     rows = cells.reshape(-1, cells.shape[-1])
     table = table_of_values(names or [""] * rows.shape[1], rows, has_header=bool(names))
     if cells.ndim == 3:
-        part = _given_windows(schema, table, len(cells), wants, warnings)
+        part = _given_windows(schema, table, len(cells), request, warnings)
     else:
-        own = wants if y is None else replace(wants, targets=())
+        own = request if y is None else replace(request, targets=())
         part = part_of_table(schema, table, own, _target_columns(preprocessing), warnings)
-    return part if len(part.targets) == len(wants.targets) else _with_answers(part, y, wants)
+    return part if len(part.targets) == len(request.targets) else _with_answers(part, y, request)
 
 
 def _as_rows(cells: np.ndarray, schema: Schema, shape: Shape) -> np.ndarray:
@@ -105,11 +111,11 @@ def _as_rows(cells: np.ndarray, schema: Schema, shape: Shape) -> np.ndarray:
     return cells[..., None] if cells.ndim == 1 or (one_column and cells.shape[1:] == (schema.window,)) else cells
 
 
-def _given_windows(schema: Schema, table: Table, count: int, wants: Wants, warnings: list[str]) -> Part:
-    by_row = Wants(tuple(InputWant(want.name) for want in wants.inputs), ())
+def _given_windows(schema: Schema, table: Table, count: int, request: DataRequest, warnings: list[str]) -> Part:
+    by_row = DataRequest(tuple(InputRequest(want.name) for want in request.inputs), ())
     part = part_of_table(replace(schema, window=None), table, by_row, {}, warnings)
     inputs = {name: field[part.rows].reshape(count, -1, field.shape[1]) for name, field in part.inputs.items()}
-    return Part(Origin(table.source), dict(inputs), {}, np.arange(count))
+    return Part(Provenance(table.source), dict(inputs), {}, np.arange(count))
 
 
 def _cells(values: Any) -> tuple[list[str], np.ndarray]:
@@ -131,9 +137,9 @@ def _cells(values: Any) -> tuple[list[str], np.ndarray]:
     return list(map(str, names)), cells
 
 
-def _with_answers(part: Part, y: Any, wants: Wants) -> Part:
+def _with_answers(part: Part, y: Any, request: DataRequest) -> Part:
     targets = {}
-    for want in wants.targets:
+    for want in request.targets:
         given = y.get(want.name) if isinstance(y, Mapping) else y
         array = as_array([] if given is None else given, "y")
         if array.shape[:1] != part.rows.shape:

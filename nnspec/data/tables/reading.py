@@ -17,7 +17,7 @@ from nnspec.data.files import open_text, suffix
 from nnspec.data.parts import listed
 from nnspec.data.progress import progress_bar
 from nnspec.data.spelling import letters_and_digits
-from nnspec.data.tables.layout import Layout, Record, cell_reader, find_layout, fits, is_remark, wrong_width
+from nnspec.data.tables.layout import Record, TableLayout, cell_reader, find_layout, fits, is_remark, wrong_width
 from nnspec.data.tables.numbers import decimal_marks, settle
 from nnspec.data.tables.schema import Format
 from nnspec.data.tables.table import Chunk, Table, distinct_names, write_cells
@@ -73,7 +73,7 @@ def _read_text(path: Path, format: Format, known: Collection[str], progress: boo
     )
 
 
-def _text_chunks(path: Path, encoding: str | None, layout: Layout, progress: bool) -> Iterator[Chunk]:
+def _text_chunks(path: Path, encoding: str | None, layout: TableLayout, progress: bool) -> Iterator[Chunk]:
     width, size = len(layout.names), path.stat().st_size
     with open_text(path, encoding) as stream, progress_bar(f"Reading {path}", size, progress) as advance:
         reader = cell_reader(islice(_lines(stream), layout.first_line - 1, None), layout.separator)
@@ -99,7 +99,7 @@ def _text_chunks(path: Path, encoding: str | None, layout: Layout, progress: boo
             yield cells, lines
 
 
-def _unusual_row(record: Record, layout: Layout, source: str) -> list[str]:
+def _unusual_row(record: Record, layout: TableLayout, source: str) -> list[str]:
     """The row's cells; none if it is not data."""
     width, separator = len(layout.names), layout.separator
     if is_remark(record.cells, width):

@@ -5,11 +5,11 @@ from __future__ import annotations
 from dataclasses import dataclass, field
 from itertools import groupby
 
+from nnspec.config.data import DataSettings
+from nnspec.config.request import DataRequest, TargetRequest
 from nnspec.data.parts import listed
-from nnspec.data.settings import DataSettings
 from nnspec.data.spelling import Spellings
 from nnspec.data.tables.columns import Column, Columns
-from nnspec.data.wants import TargetWant, Wants
 from nnspec.errors import NnspecError
 
 _NO_TARGET = ("empty", "date")
@@ -27,16 +27,16 @@ class Roles:
     time: Column | None = None
 
     @classmethod
-    def assign(cls, columns: Columns, settings: DataSettings, wants: Wants, warnings: list[str]) -> Roles:
+    def assign(cls, columns: Columns, settings: DataSettings, request: DataRequest, warnings: list[str]) -> Roles:
         roles = cls(columns, [columns.named(name) for name in settings.categorical])
         roles.left_out = {columns.named(name): "dropped" for name in settings.drop}
         targets = [columns.named(name) for name in settings.target]
-        if wants.targets and not targets:
-            several = len(wants.targets) > 1
+        if request.targets and not targets:
+            several = len(request.targets) > 1
             targets = (
-                [columns.named(want.name) for want in wants.targets] if several else [roles._last_column(warnings)]
+                [columns.named(want.name) for want in request.targets] if several else [roles._last_column(warnings)]
             )
-        roles.targets = _share_targets(targets, wants.targets)
+        roles.targets = _share_targets(targets, request.targets)
 
         others = [column for column in columns if column not in targets and column not in roles.left_out]
         if settings.window:
@@ -46,7 +46,7 @@ class Roles:
             kept = [
                 column for column in columns if column in kept or (column in targets and column not in roles.left_out)
             ]
-        roles.inputs = roles._share_inputs(kept, wants)
+        roles.inputs = roles._share_inputs(kept, request)
         ids = [column for column in roles.left_out if column not in targets and column.is_id]
         dates = [column for column in roles.left_out if column.is_dates]
         roles.label = next(iter(sorted(ids, key=_worth_as_label) + dates), None)
@@ -60,7 +60,7 @@ class Roles:
     def is_category(self, column: Column) -> bool:
         return column in self.categorical or column.kind in ("text", "date")
 
-    def holds_words(self, want: TargetWant) -> bool:
+    def holds_words(self, want: TargetRequest) -> bool:
         first = self.targets[want.name][0]
         if want.kind == "numbers" and first.kind == "text" and first.share_of_numbers > 0.5:
             return False  # so that the error names the first cell that is no number
@@ -111,12 +111,12 @@ class Roles:
             return "ids, names or free text" if column.kind == "text" else "row numbers or ids"
         return None
 
-    def _share_inputs(self, columns: list[Column], wants: Wants) -> dict[str, list[Column]]:
+    def _share_inputs(self, columns: list[Column], request: DataRequest) -> dict[str, list[Column]]:
         """Of several inputs, one that is named after a column takes that column; one other may take the rest."""
         source = self.columns.table.source
-        named = {want.name: self.columns.find(want.name) for want in wants.inputs if len(wants.inputs) > 1}
+        named = {want.name: self.columns.find(want.name) for want in request.inputs if len(request.inputs) > 1}
         inputs = {name: [column] for name, column in named.items() if column}
-        rest = [want.name for want in wants.inputs if want.name not in inputs]
+        rest = [want.name for want in request.inputs if want.name not in inputs]
         if len(rest) > 1:
             help = "name all inputs but one after a column; that one takes the other columns"
             raise NnspecError(f"{source} has no columns for the inputs {listed(rest)}", help)
@@ -132,14 +132,14 @@ def _worth_as_label(column: Column) -> tuple[bool, int]:
     return not column.is_named_id, column.position
 
 
-def _share_targets(columns: list[Column], wants: tuple[TargetWant, ...]) -> dict[str, list[Column]]:
+def _share_targets(columns: list[Column], request: tuple[TargetRequest, ...]) -> dict[str, list[Column]]:
     """One output takes all the columns. Several take one each: by name, or else in order."""
-    if len(wants) <= 1:
-        return {want.name: columns for want in wants}
-    if len(columns) != len(wants):
-        outputs, given = listed(want.name for want in wants), listed(column.name for column in columns)
+    if len(request) <= 1:
+        return {want.name: columns for want in request}
+    if len(columns) != len(request):
+        outputs, given = listed(want.name for want in request), listed(column.name for column in columns)
         raise NnspecError(f"the outputs {outputs} need a target column each, but the targets are {given}")
     names = Spellings([column.name for column in columns])
-    named = {want.name: columns[at] for want in wants if (at := names.find(want.name)) >= 0}
+    named = {want.name: columns[at] for want in request if (at := names.find(want.name)) >= 0}
     others = (column for column in columns if column not in named.values())
-    return {want.name: [named.get(want.name) or next(others)] for want in wants}
+    return {want.name: [named.get(want.name) or next(others)] for want in request}

@@ -6,14 +6,14 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
+from nnspec.config.request import DataRequest, Shape
 from nnspec.data.fields import Field, computed, fits_in_memory, reshaped, whole
-from nnspec.data.parts import Origin, Part, RawTarget, counted
+from nnspec.data.parts import Part, Provenance, RawTarget, counted
 from nnspec.data.tables.columns import Column, Columns
 from nnspec.data.tables.dates import date_after
 from nnspec.data.tables.features import FeatureReader
 from nnspec.data.tables.schema import Schema
 from nnspec.data.target_coding import in_order, number_name
-from nnspec.data.wants import Shape, Wants
 from nnspec.errors import NnspecError
 
 _RECENT_ROWS = 6  # that show how a series is spaced
@@ -75,9 +75,9 @@ class Timeline:
 class Sampler:
     """`help` goes with an error about an input column."""
 
-    def __init__(self, schema: Schema, columns: Columns, wants: Wants, help: str | None = None) -> None:
+    def __init__(self, schema: Schema, columns: Columns, request: DataRequest, help: str | None = None) -> None:
         self._schema, self._columns, self._table = schema, columns, columns.table
-        self._shapes = {want.name: want.shape for want in wants.inputs}
+        self._shapes = {want.name: want.shape for want in request.inputs}
         self._readers = {}
         for name in self._shapes:
             features = [feature for feature in schema.features if feature.input == name]
@@ -136,7 +136,7 @@ class Sampler:
         return shape
 
     def _part(self, inputs: dict[str, Field], targets: dict[str, RawTarget], rows: np.ndarray) -> Part:
-        origin = Origin(self._table.source, lambda sample: self._table.place(rows[sample]))
+        origin = Provenance(self._table.source, lambda sample: self._table.place(rows[sample]))
         if column := self._columns.find(self._schema.label) if self._schema.label else None:
             origin = replace(origin, label_name=column.name, label=lambda samples: column.labels(rows[samples]))
         targets = {name: replace(target, values=target.values[rows]) for name, target in targets.items()}

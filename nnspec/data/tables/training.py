@@ -5,12 +5,13 @@ from pathlib import Path
 
 import numpy as np
 
+from nnspec.config.data import DataSettings, Normalize
+from nnspec.config.request import DataRequest, InputRequest
 from nnspec.data.assembly import Assembly
 from nnspec.data.fields import Statistics
 from nnspec.data.input_coding import InputCoding
 from nnspec.data.parts import Part, Report, counted, hold_out
 from nnspec.data.preprocessing import Preprocessing
-from nnspec.data.settings import DataSettings, Normalize
 from nnspec.data.tables.columns import Columns
 from nnspec.data.tables.features import FeatureReader, description, fit_category, fit_missing, spread
 from nnspec.data.tables.predicting import part_of_table
@@ -19,7 +20,6 @@ from nnspec.data.tables.roles import Roles
 from nnspec.data.tables.sampling import Sampler, Timeline, read_target, rows_with_targets, window_starts
 from nnspec.data.tables.schema import Feature, Format, Schema
 from nnspec.data.target_coding import strata
-from nnspec.data.wants import InputWant, Wants
 
 
 def read_columns(settings: DataSettings, progress: bool) -> Columns:
@@ -33,17 +33,22 @@ class TableFit:
     """`stored` is `wants` without a target that copies the input."""
 
     def __init__(
-        self, columns: Columns, settings: DataSettings, wants: Wants, stored: Wants, inherited: Preprocessing | None
+        self,
+        columns: Columns,
+        settings: DataSettings,
+        request: DataRequest,
+        stored: DataRequest,
+        inherited: Preprocessing | None,
     ) -> None:
         self._columns, self._table, self._settings = columns, columns.table, settings
-        self._wants, self._stored, self._inherited = wants, stored, inherited
+        self._request, self._stored, self._inherited = request, stored, inherited
         self._warnings = list(self._table.notes)
         self._roles = Roles.assign(columns, settings, stored, self._warnings)
         self._targets = {
             want.name: read_target(self._roles.targets[want.name], self._roles.holds_words(want), self._warnings)
             for want in stored.targets
         }
-        bounded = settings.target_is_input and any(want.shape and not want.standardize for want in wants.targets[:1])
+        bounded = settings.target_is_input and any(want.shape and not want.standardize for want in request.targets[:1])
         self._normalize = settings.normalize or Normalize("unit" if bounded else "standard")
         self._scaled: dict[str, InputCoding] = {}
 
@@ -60,7 +65,7 @@ class TableFit:
             "series" if settings.window else "table",
             parts,
             settings,
-            self._wants,
+            self._request,
             self._inherited,
             Report(self._warnings, summary),
             schema=schema,
@@ -99,7 +104,9 @@ class TableFit:
         if self._inherited and self._inherited.schema:
             features = self._inherited.schema.features
         else:
-            features = tuple(feature for want in self._wants.inputs for feature in self._fit_input(want, rows["train"]))
+            features = tuple(
+                feature for want in self._request.inputs for feature in self._fit_input(want, rows["train"])
+            )
         schema = Schema(
             self._table.names,
             features,
@@ -110,12 +117,12 @@ class TableFit:
             window=self._settings.window,
             horizon=self._settings.horizon,
         )
-        sampler = Sampler(schema, self._columns, self._wants)
+        sampler = Sampler(schema, self._columns, self._request)
         if "validation" in rows:
             self._warnings += sampler.surprises(rows["validation"])
         return schema, sampler
 
-    def _fit_input(self, want: InputWant, rows: np.ndarray) -> list[Feature]:
+    def _fit_input(self, want: InputRequest, rows: np.ndarray) -> list[Feature]:
         columns = self._roles.inputs[want.name]
         features = [
             fit_category(column, want.name, rows, self._warnings)

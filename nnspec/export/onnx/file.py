@@ -16,7 +16,7 @@ from nnspec.export.onnx.layers import RULES
 from nnspec.export.simplifying import simplify
 from nnspec.export.tracing import trace
 from nnspec.ir.tensor import Batch
-from nnspec.model_file import write_atomically
+from nnspec.storage.model_file import write_atomically
 
 OPSET = 20  # the first with Gelu; ONNX Runtime reads it from version 1.17
 

@@ -10,12 +10,12 @@ import onnx
 from onnx import TensorProto, helper, numpy_helper
 
 from nnspec.export.naming import Names
-from nnspec.export.onnx.layers import Node
+from nnspec.export.onnx.layers import OnnxNode
 from nnspec.export.operations import Cast, MatMul, Softmax, Take, Values, unsupported
 from nnspec.export.ordering import Loop, in_order, one_step
+from nnspec.ir.program import Program, needs
 from nnspec.ir.reductions import Einsum, Reduce
-from nnspec.ir.sources import Feed, Iota, State, Variable
-from nnspec.ir.stage import Stage, needs
+from nnspec.ir.sources import Input, Iota, State, Variable
 from nnspec.ir.tensor import Batch, Constant, Map, Shape, Tensor
 from nnspec.ir.views import Broadcast, Concat, Crop, Pad, Reshape, Transpose
 
@@ -36,14 +36,14 @@ class Graph:
         self._lists: dict[tuple[int, ...], str] = {}
         self._step = ""
 
-    def add(self, stage: Stage, output_names: Mapping[str, str]) -> None:
-        for item in in_order(stage):
+    def add(self, program: Program, output_names: Mapping[str, str]) -> None:
+        for item in in_order(program):
             if isinstance(item, Loop):
                 self._scan(item)
             elif not self._fold(item):
                 self._values[item] = self._translated(item, item.shape, self._value)
-        for name, node in stage.outputs.items():
-            self._name_output(self._value(node), output_names[name], is_last=len(stage.outputs) == 1)
+        for name, node in program.outputs.items():
+            self._name_output(self._value(node), output_names[name], is_last=len(program.outputs) == 1)
 
     def _name_output(self, value: str, name: str, is_last: bool) -> None:
         if is_last and self.nodes and self.nodes[-1].output[-1] == value:
@@ -79,11 +79,11 @@ class Graph:
         return name
 
     def _translated(self, node: Tensor, shape: Shape, value: Callable[[Tensor], str]) -> str:
-        if isinstance(node.op, Feed):
+        if isinstance(node.op, Input):
             return node.op.name
         args, self._step = list(map(value, needs(node))), node.origin.step
         match node.op:
-            case Node(kind, attributes, output):
+            case OnnxNode(kind, attributes, output):
                 return self._node(kind, *args, output=output, **attributes)
             case Map("log1p"):
                 return self._node("Log", self._node("Add", *args, self._initializer("one", 1)))

@@ -17,14 +17,18 @@ from nnspec.layers.windows import Window
 
 
 @dataclass(frozen=True, eq=False)
-class Node(Native):
+class OnnxNode(Native):
     kind: str
     attributes: Mapping[str, Any] = field(default_factory=dict)
     output: int = 0  # which of its outputs is meant
 
 
 def _dense(site: Site) -> Tensor | None:
-    return Tensor(Node("Gemm", {"transB": 1}), (site.x, *site.weights), site.y.shape) if site.x.rank == VECTOR else None
+    return (
+        Tensor(OnnxNode("Gemm", {"transB": 1}), (site.x, *site.weights), site.y.shape)
+        if site.x.rank == VECTOR
+        else None
+    )
 
 
 def _sliding(windows: Sequence[Window]) -> dict[str, Any]:
@@ -38,7 +42,7 @@ def _sliding(windows: Sequence[Window]) -> dict[str, Any]:
 
 
 def _conv(site: Site) -> Tensor:
-    node = Node("Conv", _sliding(site.windows) | {"group": site.step.arguments["groups"]})
+    node = OnnxNode("Conv", _sliding(site.windows) | {"group": site.step.arguments["groups"]})
     return on_channels_first(node, site.x, site.y, *site.weights)
 
 
@@ -46,42 +50,42 @@ def _deconv(site: Site) -> Tensor | None:
     if any(-window.after >= window.slide.stride for window in site.windows):
         return None
     added = {"output_padding": [max(0, -window.after) for window in site.windows]}
-    return on_channels_first(Node("ConvTranspose", _sliding(site.windows) | added), site.x, site.y, *site.weights)
+    return on_channels_first(OnnxNode("ConvTranspose", _sliding(site.windows) | added), site.x, site.y, *site.weights)
 
 
 def _pool(site: Site) -> Tensor | None:
     x, arguments = site.x, site.step.arguments
     kind = "MaxPool" if arguments["mode"] == "max" else "AveragePool"
     if arguments["kernel"] == "global":
-        pooled = Tensor(Node(f"Global{kind}"), (channels_first(x),), site.y.shape + (1,) * (x.rank - 2))
+        pooled = Tensor(OnnxNode(f"Global{kind}"), (channels_first(x),), site.y.shape + (1,) * (x.rank - 2))
         return reshaped(pooled, site.y.shape)
     if any(max(window.before, window.after) >= window.slide.kernel for window in site.windows):
         return None
     counting = {"count_include_pad": int(arguments["count_pad"])} if arguments["mode"] == "avg" else {}
-    return on_channels_first(Node(kind, _sliding(site.windows) | counting), x, site.y)
+    return on_channels_first(OnnxNode(kind, _sliding(site.windows) | counting), x, site.y)
 
 
 def _upsample(site: Site) -> Tensor:
-    node = Node("Resize", {"mode": "nearest", "coordinate_transformation_mode": "half_pixel"})
+    node = OnnxNode("Resize", {"mode": "nearest", "coordinate_transformation_mode": "half_pixel"})
     factors = np.array([1, 1, *(window.slide.stride for window in site.windows)])
     no_region = values("roi", np.empty(0))
     return on_channels_first(node, site.x, site.y, no_region, values(f"{site.step.name}.factors", factors))
 
 
 def _batchnorm(site: Site) -> Tensor:
-    node = Node("BatchNormalization", {"epsilon": float(site.step.arguments["eps"])})
+    node = OnnxNode("BatchNormalization", {"epsilon": float(site.step.arguments["eps"])})
     return on_channels_first(node, site.x, site.y, *site.weights)
 
 
 def _layernorm(site: Site) -> Tensor:
-    node = Node("LayerNormalization", {"epsilon": float(site.step.arguments["eps"])})
+    node = OnnxNode("LayerNormalization", {"epsilon": float(site.step.arguments["eps"])})
     return Tensor(node, (site.x, *site.weights), site.y.shape)
 
 
 def _activation(site: Site) -> Tensor:
     kind = {"leaky_relu": "LeakyRelu", "softplus": "Softplus", "gelu": "Gelu"}[site.step.kind]
     slope = {"alpha": float(site.step.arguments["slope"])} if kind == "LeakyRelu" else {}
-    return Tensor(Node(kind, slope, elementwise=True), (site.x,), site.y.shape)
+    return Tensor(OnnxNode(kind, slope, elementwise=True), (site.x,), site.y.shape)
 
 
 # For each cell: its node, and where each of ONNX's gates stands among ours.
@@ -108,9 +112,9 @@ def _cell(site: Site) -> Tensor | None:
     weight_ih, weight_hh, bias_ih, bias_hh = (stacked(site.weights[first::4]) for first in range(4))
     args = (permuted(site.x, (1, 0, 2)), weight_ih, weight_hh, concat([bias_ih, bias_hh]))
     if arguments["keep"] == "last":
-        last = Tensor(Node(kind, attributes, output=1), args, (ways, batch, units))
+        last = Tensor(OnnxNode(kind, attributes, output=1), args, (ways, batch, units))
         return reshaped(permuted(last, (1, 0, 2)) if ways == 2 else last, site.y.shape)
-    steps = Tensor(Node(kind, attributes), args, (length, ways, batch, units))
+    steps = Tensor(OnnxNode(kind, attributes), args, (length, ways, batch, units))
     joined = reshaped(permuted(steps, (0, 2, 1, 3)) if ways == 2 else steps, (length, batch, ways * units))
     return permuted(joined, (1, 0, 2))
 

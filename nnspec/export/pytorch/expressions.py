@@ -3,12 +3,12 @@
 from __future__ import annotations
 
 from nnspec.export.operations import Cast, MatMul, Softmax, Take, Values, unsupported
-from nnspec.export.pytorch.layers import Call
+from nnspec.export.pytorch.layers import TorchCall
 from nnspec.export.pytorch.members import Members
 from nnspec.export.pytorch.spelling import call, number
+from nnspec.ir.program import needs
 from nnspec.ir.reductions import Einsum, Reduce
 from nnspec.ir.sources import Iota, State, Variable
-from nnspec.ir.stage import needs
 from nnspec.ir.tensor import Batch, Constant, Map, Shape, Tensor
 from nnspec.ir.views import Broadcast, Concat, Crop, Margins, Pad, Reshape, Transpose
 
@@ -17,20 +17,20 @@ _BINDINGS = {"<": 0, "==": 0, "+": 1, "-": 1, "*": 2, "/": 2, "@": 2}
 _TIGHTEST = 3
 
 
-class Operation(str):
+class InfixSource(str):
     """Source with an operator at its top, which may need brackets round it."""
 
     binding: int
 
 
-def _operation(source: str, binding: int) -> Operation:
-    operation = Operation(source)
+def _operation(source: str, binding: int) -> InfixSource:
+    operation = InfixSource(source)
     operation.binding = binding
     return operation
 
 
 def _bracketed(source: str, below: int = _TIGHTEST) -> str:
-    return f"({source})" if isinstance(source, Operation) and source.binding < below else source
+    return f"({source})" if isinstance(source, InfixSource) and source.binding < below else source
 
 
 def _infix(left: str, sign: str, right: str) -> str:
@@ -42,7 +42,7 @@ def expression(node: Tensor, shape: Shape, args: list[str], members: Members) ->
     """It may read the variables `batch` and `device`."""
     x = _bracketed(args[0]) if args else ""
     match node.op:
-        case Call(template, module):
+        case TorchCall(template, module):
             operands = [x, *args[1:]] if template.startswith("{0}") else args
             return template.format(*operands, module=module and f"self.{members.path(module.owner)}")
         case Variable(name):

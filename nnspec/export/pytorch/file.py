@@ -11,13 +11,13 @@ import safetensors.numpy
 from nnspec.errors import NnspecError
 from nnspec.export.contents import Contents
 from nnspec.export.naming import Names
-from nnspec.export.pytorch.forward import Forward
+from nnspec.export.pytorch.forward import ForwardWriter
 from nnspec.export.pytorch.layers import RULES
 from nnspec.export.pytorch.members import Members
 from nnspec.export.pytorch.spelling import identifier, indented, literal
 from nnspec.export.simplifying import simplify
 from nnspec.export.tracing import trace
-from nnspec.model_file import write_atomically
+from nnspec.storage.model_file import write_atomically
 
 _METADATA = {"format": "pt", "written_by": "nnspec export"}
 _GLOBALS = ("Path", "torch", "F", "nn", "load_model", "load", "WEIGHTS", "super", "float", "range", "reversed")
@@ -51,9 +51,9 @@ def load(path=WEIGHTS):
 def write(contents: Contents, path: Path) -> list[Path]:
     weights_path = path.with_suffix(".weights.safetensors")
     _require_replaceable(weights_path)
-    stage = simplify(trace(contents, RULES))
-    members = Members(contents.network, stage.nodes)
-    source = _source(contents, members, Forward(contents.network, stage, members), weights_path.name)
+    program = simplify(trace(contents, RULES))
+    members = Members(contents.network, program.nodes)
+    source = _source(contents, members, ForwardWriter(contents.network, program, members), weights_path.name)
     weights = {members.path(name): array for name, array in contents.weights.items()}
     write_atomically(weights_path, safetensors.numpy.save(weights, _METADATA))
     write_atomically(path, source.encode())
@@ -73,7 +73,7 @@ def _require_replaceable(path: Path) -> None:
         raise NnspecError(f"the weights would overwrite {path}, which is not from an export", "choose another name")
 
 
-def _source(contents: Contents, members: Members, forward: Forward, weights_name: str) -> str:
+def _source(contents: Contents, members: Members, forward: ForwardWriter, weights_name: str) -> str:
     network, names = contents.network, Names(_GLOBALS)
     description = [
         *(f"Takes {forward.parameters[given.name]}: {contents.describe_input(given)}" for given in network.inputs),

@@ -12,21 +12,21 @@ from nnspec.export.pytorch.expressions import expression, lengths
 from nnspec.export.pytorch.members import Members
 from nnspec.export.pytorch.spelling import call, identifier, indented
 from nnspec.graph.network import Network
-from nnspec.ir.sources import Feed, State, Variable
-from nnspec.ir.stage import Stage, needs
+from nnspec.ir.program import Program, needs
+from nnspec.ir.sources import Input, State, Variable
 from nnspec.ir.tensor import Constant, Tensor
 
 _RESERVED = ("self", "torch", "nn", "F", "batch", "device", "t", "float", "range", "reversed")
-_NAMED_ALREADY = (Feed, Variable, Values, Constant)
+_NAMED_ALREADY = (Input, Variable, Values, Constant)
 _MOST_IN_A_LINE = 6  # operations
 
 
-class Forward:
-    def __init__(self, network: Network, stage: Stage, members: Members) -> None:
-        self._stage, self._members, self._names = stage, members, Names(_RESERVED)
+class ForwardWriter:
+    def __init__(self, network: Network, program: Program, members: Members) -> None:
+        self._program, self._members, self._names = program, members, Names(_RESERVED)
         self.parameters = {given.name: self._names.claim(identifier(given.name)) for given in network.inputs}
         self._current = self._names.claim("out" if "x" in self.parameters.values() else "x")
-        self._items = in_order(stage)
+        self._items = in_order(program)
         self._loops = {
             node: item for item in self._items if isinstance(item, Loop) for node in (*item.states, *item.body)
         }
@@ -35,7 +35,7 @@ class Forward:
         for node in self._nodes:
             for need in needs(node):
                 self._readers[need].append(node)
-        for node in stage.outputs.values():
+        for node in program.outputs.values():
             self._readers[node].append(None)
         for state, loop in self._loops.items():
             if state in loop.states:
@@ -47,7 +47,7 @@ class Forward:
         body = []
         for item in self._items:
             body += self._loop(item) if isinstance(item, Loop) else self._assignment(item, None)
-        body.append("return " + ", ".join(self._source(node, None) for node in self._stage.outputs.values()))
+        body.append("return " + ", ".join(self._source(node, None) for node in self._program.outputs.values()))
         first = next(iter(self.parameters.values()))
         for name, value in ("device", f"{first}.device"), ("batch", f"{first}.shape[0]"):
             if re.search(rf"[(=]{name}[,)]", "".join(body)):
@@ -98,7 +98,7 @@ class Forward:
         if loop and self._loops.get(node) is not loop:
             whole = self._source(node, None)
             return f"{whole}[:, t : t + 1]" if loop.steps_through(node) else whole
-        if isinstance(node.op, Feed):
+        if isinstance(node.op, Input):
             return self.parameters[node.op.name]
         return self._sequences.get(node) or self._variables.get(node) or self._expression(node, loop)
 

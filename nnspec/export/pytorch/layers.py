@@ -26,14 +26,14 @@ class Module:
 
 
 @dataclass(frozen=True, eq=False)
-class Call(Native):
+class TorchCall(Native):
     template: str  # {0} stands for the first argument, and {module} for the module
     module: Module | None = None
 
 
-def _module(site: Site, constructor: str, template: str = "{module}({0})") -> Call:
+def _module(site: Site, constructor: str, template: str = "{module}({0})") -> TorchCall:
     weights = tuple(weight.op.name for weight in site.weights if isinstance(weight.op, Variable))
-    return Call(template, Module(site.step.owner, constructor, weights))
+    return TorchCall(template, Module(site.step.owner, constructor, weights))
 
 
 def _unless(default: Any, **arguments: Any) -> dict[str, Any]:
@@ -92,7 +92,7 @@ def _pool(site: Site) -> Tensor | None:
     x, arguments, mode = site.x, site.step.arguments, site.step.arguments["mode"]
     if arguments["kernel"] == "global":
         template = call("{0}.amax" if mode == "max" else "{0}.mean", dim=_per_axis(range(2, x.rank)))
-        return Tensor(Call(template), (channels_first(x),), site.y.shape)
+        return Tensor(TorchCall(template), (channels_first(x),), site.y.shape)
     windows = site.windows
     pads_itself = all(window.before == window.after <= window.slide.kernel // 2 for window in windows)
     options = _sliding(windows, _kernel(windows), padded=pads_itself)
@@ -102,12 +102,12 @@ def _pool(site: Site) -> Tensor | None:
         options |= _unless(True, count_include_pad=arguments["count_pad"])
     template = call(f"F.{mode}_pool{len(windows)}d", "{0}", _kernel(windows), **options)
     x = x if pads_itself else _padded(site, -math.inf if mode == "max" else 0)
-    return on_channels_first(Call(template), x, site.y)
+    return on_channels_first(TorchCall(template), x, site.y)
 
 
 def _upsample(site: Site) -> Tensor:
     size = tuple(window.size for window in site.windows)
-    return on_channels_first(Call(call("F.interpolate", "{0}", size, mode='"nearest-exact"')), site.x, site.y)
+    return on_channels_first(TorchCall(call("F.interpolate", "{0}", size, mode='"nearest-exact"')), site.x, site.y)
 
 
 def _batchnorm(site: Site) -> Tensor:
@@ -123,16 +123,16 @@ def _layernorm(site: Site) -> Tensor:
 
 def _dropout(site: Site) -> Tensor:
     template = call("F.dropout", "{0}", site.step.arguments["rate"], "self.training")
-    return Tensor(Call(template, elementwise=True), (site.x,), site.y.shape)
+    return Tensor(TorchCall(template, elementwise=True), (site.x,), site.y.shape)
 
 
 def _activation(site: Site) -> Tensor:
     template = call(f"F.{site.step.kind}", "{0}", *site.step.arguments.values())
-    return Tensor(Call(template, elementwise=True), (site.x,), site.y.shape)
+    return Tensor(TorchCall(template, elementwise=True), (site.x,), site.y.shape)
 
 
 def _flatten(site: Site) -> Tensor:
-    return Tensor(Call("{0}.flatten(1)"), (as_shown(site.x),), site.y.shape)
+    return Tensor(TorchCall("{0}.flatten(1)"), (as_shown(site.x),), site.y.shape)
 
 
 def _embedding(site: Site) -> Tensor:
@@ -142,7 +142,7 @@ def _embedding(site: Site) -> Tensor:
 
 def _onehot(site: Site) -> Tensor:
     template = call("F.one_hot", "{0}", site.y.features) + ".float()"
-    return Tensor(Call(template), (cast(site.x, "float", "int"),), site.y.shape)
+    return Tensor(TorchCall(template), (cast(site.x, "float", "int"),), site.y.shape)
 
 
 def _attention(site: Site) -> Tensor:
@@ -153,7 +153,7 @@ def _attention(site: Site) -> Tensor:
         return Tensor(_module(site, attention, "{module}({0}, {1}, {2}, need_weights=False)[0]"), (x, x, x), x.shape)
     length = x.shape[1]
     with originating(Origin("mask")):
-        later = Tensor(Call(f"torch.ones({length}, {length}, device=device).triu(1).bool()"), (), (length, length))
+        later = Tensor(TorchCall(f"torch.ones({length}, {length}, device=device).triu(1).bool()"), (), (length, length))
     masked = "{module}({0}, {1}, {2}, attn_mask={3}, need_weights=False)[0]"
     return Tensor(_module(site, attention, masked), (x, x, x, later), x.shape)
 

@@ -9,7 +9,7 @@ import numpy as np
 
 from nnspec.export.naming import Names
 from nnspec.export.operations import Values
-from nnspec.export.pytorch.layers import Call, Module
+from nnspec.export.pytorch.layers import Module, TorchCall
 from nnspec.export.pytorch.spelling import identifier, literal
 from nnspec.graph.network import Network
 from nnspec.ir.tensor import Tensor
@@ -35,7 +35,7 @@ class Members:
         self._declared = {""}
 
         ops = [node.op for node in nodes]
-        modules = {op.module.owner: op.module for op in ops if isinstance(op, Call) and op.module}
+        modules = {op.module.owner: op.module for op in ops if isinstance(op, TorchCall) and op.module}
         for step in network.steps.values():
             if step.owner in modules and step.owner not in self._declared:
                 self._module(modules[step.owner])

@@ -1,0 +1,167 @@
+"""Loads, computes and stores one register of a nest's cells at a time, never working out a value twice."""
+
+from __future__ import annotations
+
+from collections.abc import Hashable, Iterable, Iterator
+from contextlib import contextmanager
+from typing import NamedTuple
+
+from llvmlite import ir
+
+from nnspec.backends.cpu.codegen.llvm_basics import BIT, FLOAT, INT, INT32, VOID, call
+from nnspec.backends.cpu.codegen.vectors import Bits, Floats, filled, shuffled, splat, transposed, uniform
+from nnspec.backends.cpu.machine import LINE, QUAD, Schedule
+from nnspec.loops.expr import REDUCTIONS, Expr, Ref, load
+from nnspec.loops.index import Digit, Index
+from nnspec.loops.nest import Nest
+
+_EXACT = ["nuw", "nsw"]
+
+
+class Point(NamedTuple):
+    """One register of a tile: how far it lies from the loop counters, and how many of its lanes are in bounds."""
+
+    offsets: dict[str, int]
+    live: int
+
+    def moved(self, other: Point) -> Point:
+        return Point(self.offsets | other.offsets, min(self.live, other.live))
+
+
+class Cells:
+    def __init__(self, builder: ir.IRBuilder, nest: Nest, schedule: Schedule, pointers: dict) -> None:
+        self.builder, self.nest, self.pointers = builder, nest, pointers
+        self.vector, self.lanes = schedule.vector or "", schedule.lanes
+        self.type = ir.VectorType(FLOAT, self.lanes)
+        self._counters: dict[str, ir.Value] = {}
+        self._known: dict[Hashable, ir.Value] = {}
+        self.tile: dict[str, int] = {}  # the extents of the tile that is being written
+
+    @contextmanager
+    def scope(self, **counters: ir.Value) -> Iterator[None]:
+        """The body of a loop or a branch: what is worked out in it cannot be used after it."""
+        outside = self._counters, self._known
+        self._counters, self._known = self._counters | counters, dict(self._known)
+        yield
+        self._counters, self._known = outside
+
+    def number(self, value: float) -> Floats:
+        return Floats(self.builder, filled(self.type, value))
+
+    def remember(self, expr: Expr, point: Point, value: Floats) -> None:
+        self._known[self._key(expr, point)] = value.value
+
+    def _key(self, expr: Expr, point: Point) -> Hashable:
+        axes = expr.axes.difference(self.nest.reduced) if expr.op in REDUCTIONS else expr.axes
+        return expr, tuple(map(point.offsets.get, axes)), point.live if self.vector in axes else None
+
+    def value(self, expr: Expr, point: Point) -> Floats:
+        """A reduction must have been remembered first."""
+        key = self._key(expr, point)
+        if key not in self._known:
+            self._known[key] = self._computed(expr, point).value
+        return Floats(self.builder, self._known[key])
+
+    def _computed(self, expr: Expr, point: Point) -> Floats:
+        match expr.op:
+            case "number":
+                return self.number(expr.data)
+            case "load":
+                return self.load(expr.data, point)
+            case "position":
+                return self._positions(expr.data, point).converted()
+            case "random":
+                key, position = expr.args
+                return uniform(self.value(key, point), expr.data, self._positions(position.data, point))
+        return Floats.apply(expr.op, *(self.value(arg, point) for arg in expr.args))
+
+    def _moving_part(self, index: Index, point: Point) -> ir.Value:
+        """The part of an index that is known only at run time."""
+        builder, result = self.builder, INT(0)
+        for atom, coefficient in sorted(index.terms, key=lambda term: -term[1]):
+            if isinstance(atom, Expr):
+                id = builder.extract_element(self.value(atom, point).value, INT32(0))
+                counter = builder.fptosi(id, INT)
+            else:
+                counter = self._counters.get(atom.axis if isinstance(atom, Digit) else str(atom))
+                if counter is None:
+                    continue
+                if isinstance(atom, Digit):
+                    counter = (builder.udiv if atom.high else builder.urem)(counter, INT(atom.block))
+            result = builder.add(result, builder.mul(counter, INT(coefficient), flags=_EXACT), flags=_EXACT)
+        return result
+
+    def _positions(self, index: Index, point: Point) -> Bits:
+        first = splat(self.builder, self.builder.trunc(self._moving_part(index, point), INT32), self.lanes)
+        fixed = [index.offset + index.shift(point.offsets) + k * index.stride(self.vector) for k in range(self.lanes)]
+        return Bits(self.builder, self.builder.add(first, ir.Constant(first.type, fixed)))
+
+    def _pointer(self, ref: Ref, point: Point, lane: int = 0) -> ir.Value:
+        address = ref.address
+        running = frozenset(address.axes & self._counters.keys())
+        key = (ref.buffer, address.terms, running, *(self._key(id, point) for id in ref.ids))
+        if key not in self._known:
+            self._known[key] = self.builder.gep(self.pointers[ref.buffer], [self._moving_part(address, point)])
+        fixed = address.offset + address.shift(point.offsets) + lane * address.stride(self.vector)
+        return self.builder.gep(self._known[key], [INT(fixed)])
+
+    def _as_vector(self, pointer: ir.Value, lanes: int) -> ir.Value:
+        return self.builder.bitcast(pointer, ir.VectorType(pointer.type.pointee, lanes).as_pointer())
+
+    def live_lanes(self, point: Point) -> ir.Constant:
+        return ir.Constant(ir.VectorType(BIT, self.lanes), [lane < point.live for lane in range(self.lanes)])
+
+    def load(self, ref: Ref, point: Point) -> Floats:
+        builder, stride, pointer = self.builder, ref.address.stride(self.vector), self._pointer(ref, point)
+        kind = ir.VectorType(pointer.type.pointee, self.lanes)
+        if stride == 0:
+            value = splat(builder, builder.load(pointer), self.lanes)
+        elif stride == 1 and point.live == self.lanes:
+            value = builder.load(self._as_vector(pointer, self.lanes), align=1)
+        elif stride == 1:
+            name = f"llvm.masked.load.v{self.lanes}{kind.element.intrinsic_name}.p0"
+            args = [self._as_vector(pointer, self.lanes), INT32(1), self.live_lanes(point), kind(None)]
+            value = call(builder, name, kind, args)
+        elif across := self._across(ref, point):
+            value = self._transposed(ref, point, across)
+        else:
+            value = kind(None)
+            for lane in range(point.live):
+                value = builder.insert_element(value, builder.load(self._pointer(ref, point, lane)), INT32(lane))
+        if ref.buffer in self.nest.writes:
+            # Otherwise LLVM turns `x = where(c, new, x)` into a masked store, which AMD's cores do slowly.
+            value = call(builder, f"llvm.arithmetic.fence.v{self.lanes}f32", kind, [value])
+        return Floats(builder, value if kind == self.type else builder.uitofp(value, self.type))
+
+    def _across(self, ref: Ref, point: Point) -> str | None:
+        """An axis along which each lane's cell is one of a quad of neighbours that the tile wants too."""
+        for axis, extent in self.tile.items():
+            if ref.address.stride(axis) == 1 and point.offsets[axis] < extent - extent % QUAD:
+                return axis
+        return None
+
+    def _transposed(self, ref: Ref, point: Point, across: str) -> ir.Value:
+        place = point.offsets[across] % QUAD
+        corner = point.moved(Point({across: point.offsets[across] - place}, point.live))
+        key = (across, self._key(load(*ref), corner))
+        if (key, place) not in self._known:
+            pointers = (self._pointer(ref, corner, min(lane, point.live - 1)) for lane in range(self.lanes))
+            quads = [self.builder.load(self._as_vector(pointer, QUAD), align=1) for pointer in pointers]
+            self._known.update(((key, k), vector) for k, vector in enumerate(transposed(self.builder, quads)))
+        return self._known[key, place]
+
+    def prefetch(self, ref: Ref, points: Iterable[Point]) -> None:
+        """Asks for each cache line of these cells to be brought into the first cache."""
+        for point in {ref.address.shift(point.offsets) // LINE: point for point in points}.values():
+            call(self.builder, "llvm.prefetch.p0", VOID, [self._pointer(ref, point), INT32(0), INT32(3), INT32(1)])
+
+    def store(self, ref: Ref, point: Point, value: Floats, adds: bool) -> None:
+        builder = self.builder
+        if ref.address.stride(self.vector) == 1:
+            vector = (self.load(ref, point) + value if adds else value).value
+            vector = vector if point.live == self.lanes else shuffled(builder, vector, range(point.live))
+            builder.store(vector, self._as_vector(self._pointer(ref, point), point.live), align=1)
+            return
+        for lane in range(point.live if self.vector in self.nest.axes else 1):
+            pointer, scalar = self._pointer(ref, point, lane), builder.extract_element(value.value, INT32(lane))
+            builder.store(builder.fadd(builder.load(pointer), scalar) if adds else scalar, pointer)

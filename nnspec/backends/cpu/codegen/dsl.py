@@ -1,0 +1,170 @@
+"""The words that a generated module is written in.
+
+A kernel is a plain Python loop nest. It is run once, on symbols, and the nest that this records goes to the tile
+generator. `prepare`, `forward` and `backward` call the kernels, and go to Numba.
+"""
+
+from __future__ import annotations
+
+import hashlib
+import inspect
+from collections.abc import Callable, Iterable, Iterator
+from contextvars import ContextVar
+from math import inf, nan
+from typing import Any
+
+from nnspec.backends.cpu.machine import Schedule
+from nnspec.backends.cpu.passes.plan import BufferSlot
+from nnspec.ir.scalar import equal, erf, exp, log, log1p, maximum, relu, sigmoid, sqrt, tanh, where
+from nnspec.loops.expr import Expr, Ref, as_expr, load
+from nnspec.loops.index import ZERO, Index, term
+from nnspec.loops.nest import Buffer, Nest, Store
+
+__all__ = [
+    "BufferSlot",
+    "at_sample",
+    "at_time",
+    "barrier",
+    "clock",
+    "equal",
+    "erf",
+    "exp",
+    "grid",
+    "inf",
+    "jit",
+    "kernel",
+    "largest",
+    "log",
+    "log1p",
+    "maximum",
+    "nan",
+    "over",
+    "own",
+    "position",
+    "random",
+    "relu",
+    "row",
+    "share",
+    "sigmoid",
+    "sqrt",
+    "tanh",
+    "total",
+    "uint8",
+    "where",
+]
+
+uint8 = "uint8"
+
+
+class _Recording:
+    def __init__(self) -> None:
+        self.axes: dict[str, int] = {}
+        self.reduced: dict[str, int] = {}
+        self.stores: list[Store] = []
+
+
+_recording: ContextVar[_Recording] = ContextVar("recording")
+
+
+class _Array:
+    def __init__(self, buffer: Buffer) -> None:
+        self.buffer = buffer
+
+    def __getitem__(self, address: Index | int) -> Expr:
+        return load(self.buffer, [ZERO + address])
+
+    def __setitem__(self, address: Index | int, value: Expr | float) -> None:
+        value = as_expr(value)
+        adds = value.op == "add" and value.args[0] is self[address]
+        _recording.get().stores.append(
+            Store(Ref(self.buffer, (ZERO + address,)), value.args[1] if adds else value, adds)
+        )
+
+
+def _symbolic(extents: dict[str, int]) -> Iterator[Any]:
+    counters = tuple(map(term, extents))
+    return iter([counters if len(counters) > 1 else counters[0]])
+
+
+def grid(**extents: int) -> Iterator[Any]:
+    """Every combination of the counters, in an order that the kernel's schedule decides."""
+    _recording.get().axes = extents
+    return _symbolic(extents)
+
+
+def over(**extents: int) -> Iterator[Any]:
+    """As `grid`, inside `total` or `largest`."""
+    _recording.get().reduced = extents
+    return _symbolic(extents)
+
+
+def total(values: Iterable[Expr | float]) -> Expr:
+    return Expr("total", tuple(map(as_expr, values)))
+
+
+def largest(values: Iterable[Expr | float]) -> Expr:
+    return Expr("largest", tuple(map(as_expr, values)))
+
+
+def position(index: Index | int) -> Expr:
+    """Loop counters, as a value."""
+    return Expr("position", data=ZERO + index)
+
+
+def row(id: Expr) -> Index:
+    """A value, as an index."""
+    return term(id)
+
+
+def random(key: Expr, at: Expr, salt: int) -> Expr:
+    return Expr("random", (key, at), salt)
+
+
+class Kernel:
+    def __init__(self, function: Callable[..., None], schedule: Schedule) -> None:
+        self.function, self.schedule = function, schedule
+        code = (_spelt(function.__code__), list(function.__annotations__.items()), schedule)
+        self.digest = hashlib.sha256(repr(code).encode()).hexdigest()
+
+    def traced(self) -> tuple[Nest, list[Buffer]]:
+        names, kinds = inspect.signature(self.function).parameters, self.function.__annotations__
+        buffers = [Buffer(name, (), dtype=kinds.get(name, "float32")) for name in names]
+        token = _recording.set(recording := _Recording())
+        try:
+            self.function(*map(_Array, buffers))
+        finally:
+            _recording.reset(token)
+        return Nest(recording.axes, tuple(recording.stores), recording.reduced), buffers
+
+
+def _spelt(code: Any) -> tuple:
+    """What a function does, apart from its name and its place in the file."""
+    constants = [_spelt(value) if inspect.iscode(value) else value for value in code.co_consts]
+    return code.co_code, constants, code.co_names, code.co_varnames, code.co_cellvars, code.co_freevars
+
+
+def kernel(**schedule: Any) -> Callable[[Callable[..., None]], Kernel]:
+    """The keywords are those of a Schedule. A call passes where to run (`cpu`), then a BufferSlot for each array."""
+    return lambda function: Kernel(function, Schedule(**schedule))
+
+
+class Jit:
+    def __init__(self, function: Callable[..., None]) -> None:
+        self.function = function
+
+
+def jit(function: Callable[..., None]) -> Jit:
+    """Numba compiles this function when the module is first run."""
+    return Jit(function)
+
+
+class Builtin:
+    """A word that means something only inside a `jit` function; see nnspec.backends.cpu.codegen.driver."""
+
+
+share = Builtin()  # share(cpu, batch, size): the first sample of each chunk that falls to this thread
+at_sample = Builtin()  # at_sample(cpu, n): this thread alone, with its arrays moved on to sample n
+at_time = Builtin()  # at_time(cpu, t): the same threads, with their arrays moved on to time step t
+own = Builtin()  # own(cpu): this thread alone
+barrier = Builtin()  # barrier(cpu): waits for all the threads
+clock = Builtin()  # clock(cpu, k): charges the time since the last one to counter k

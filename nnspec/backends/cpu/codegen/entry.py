@@ -1,0 +1,136 @@
+"""The native code around a generated module: the loop over steps, the barrier, and how threads get their jobs."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from typing import NamedTuple
+
+from llvmlite import ir
+
+from nnspec.backends.cpu.codegen.llvm_basics import INT, INT32, VOID, call, counting, define, slot, variable
+from nnspec.backends.cpu.codegen.waiting import FOR_EVER, WAIT, SyncBlock, define_wait, wake
+from nnspec.backends.cpu.host import Target
+
+BARRIER, RUN, POST, SERVE = "nnspec_barrier", "nnspec_run", "nnspec_post", "nnspec_serve"
+_STEPS = "nnspec_steps"
+ENTRIES = {RUN: 1, POST: 2, SERVE: 2}  # what Python calls, and with how many integers
+
+
+class Job:
+    """A program's table holds each region's address. These slots lie before it, and say what to run."""
+
+    STEPS = -1
+    FIRST = -2  # each step calls these two functions, if they are not null
+    SECOND = -3
+    THREADS = -4
+    SYNC_BLOCK = -5
+    CLOCKS = -6
+    SIZE = 6
+
+
+class Where(NamedTuple):
+    """A generated module's `cpu`: what moves a kernel's pointers, and which share of its work to do."""
+
+    table: ir.Value
+    step: ir.Value
+    sample: ir.Value
+    time: ir.Value
+    thread: ir.Value
+    part: ir.Value
+    parts: ir.Value
+
+
+def entry_module(target: Target) -> ir.Module:
+    module = ir.Module()
+    define_wait(module, target)
+    _define_barrier(module)
+    _define_steps(module, target)
+    _define_post(module)
+    _define_run(module)
+    _define_serve(module)
+    return module
+
+
+def _define_barrier(module: ir.Module) -> None:
+    """barrier(table, threads). The count is the team's: the program may be freed once one thread is past."""
+    builder = define(module, BARRIER, [INT, INT])
+    table, threads = builder.function.args
+    with builder.if_then(builder.icmp_signed(">", threads, INT(1))):
+        sync_block = builder.load(slot(builder, table, Job.SYNC_BLOCK))
+        arrivals = slot(builder, sync_block, SyncBlock.ARRIVALS)
+        ticket = builder.atomic_rmw("add", arrivals, INT(1), "seq_cst")
+        complete = builder.mul(builder.add(builder.udiv(ticket, threads), INT(1)), threads)
+        with builder.if_else(builder.icmp_signed("==", builder.add(ticket, INT(1)), complete)) as (last, early):
+            with last:
+                wake(builder, sync_block)
+            with early:
+                call(builder, WAIT, VOID, [sync_block, arrivals, complete])
+    builder.ret_void()
+
+
+def _define_steps(module: ir.Module, target: Target) -> None:
+    """steps(table, thread): one thread's part of a job."""
+    builder = define(module, _STEPS, [INT, INT])
+    table, thread = builder.function.args
+    steps, threads, *sections = (
+        builder.load(slot(builder, table, field)) for field in (Job.STEPS, Job.THREADS, Job.FIRST, Job.SECOND)
+    )
+    where = ir.ArrayType(INT, len(Where._fields))
+    with _flushing_denormals(builder, target), counting(builder, INT(0), steps) as step:
+        packed = where(None)
+        for field, value in enumerate(Where(table, step, INT(0), INT(0), INT(0), thread, threads)):
+            packed = builder.insert_value(packed, value, field)
+        for address in sections:
+            with builder.if_then(builder.icmp_unsigned("!=", address, INT(0))):
+                builder.call(builder.inttoptr(address, ir.FunctionType(VOID, [where]).as_pointer()), [packed])
+    builder.ret_void()
+
+
+def _define_post(module: ir.Module) -> None:
+    """post(board, table): hands the team a job."""
+    builder = define(module, POST, [INT, INT])
+    sync_block, table = builder.function.args
+    builder.store(table, slot(builder, sync_block, SyncBlock.TABLE))
+    builder.atomic_rmw("add", slot(builder, sync_block, SyncBlock.POSTED), INT(1), "seq_cst")
+    wake(builder, sync_block)
+    builder.ret_void()
+
+
+def _define_run(module: ir.Module) -> None:
+    """run(table): the caller's part of a job, and the others'."""
+    builder = define(module, RUN, [INT])
+    (table,) = builder.function.args
+    with builder.if_then(builder.icmp_signed(">", builder.load(slot(builder, table, Job.THREADS)), INT(1))):
+        call(builder, POST, VOID, [builder.load(slot(builder, table, Job.SYNC_BLOCK)), table])
+    call(builder, _STEPS, VOID, [table, INT(0)])
+    builder.ret_void()
+
+
+def _define_serve(module: ir.Module) -> None:
+    """serve(board, thread): does jobs until dismissed."""
+    builder = define(module, SERVE, [INT, INT])
+    sync_block, thread = builder.function.args
+    with counting(builder, INT(1), INT(FOR_EVER)) as number:
+        call(builder, WAIT, VOID, [sync_block, slot(builder, sync_block, SyncBlock.POSTED), number])
+        table = builder.load(slot(builder, sync_block, SyncBlock.TABLE))
+        with builder.if_then(builder.icmp_signed("==", table, INT(0))):
+            builder.ret_void()
+        call(builder, _STEPS, VOID, [table, thread])
+    builder.ret_void()
+
+
+@contextmanager
+def _flushing_denormals(builder: ir.IRBuilder, target: Target) -> Iterator[None]:
+    """Tiny gradients would otherwise slow late training many times over. The caller's mode is restored."""
+    if target.is_x86:
+        saved, changed = variable(builder, INT32), variable(builder, INT32)
+        call(builder, "llvm.x86.sse.stmxcsr", VOID, [saved])
+        builder.store(builder.or_(builder.load(saved), INT32(0x8040)), changed)
+        setter = "llvm.x86.sse.ldmxcsr"
+    else:
+        saved = call(builder, "llvm.aarch64.get.fpcr", INT)
+        changed, setter = builder.or_(saved, INT(1 << 24)), "llvm.aarch64.set.fpcr"
+    call(builder, setter, VOID, [changed])
+    yield
+    call(builder, setter, VOID, [saved])

@@ -1,0 +1,172 @@
+"""Prints a plan as a Python module: the code that runs, and that `nnspec compile` shows."""
+
+from __future__ import annotations
+
+import keyword
+import re
+import textwrap
+from collections.abc import Iterable, Iterator, Sequence
+
+from nnspec.backends.cpu.codegen import dsl
+from nnspec.backends.cpu.codegen.kernel_printer import COUNTER_NAMES, KernelPrinter
+from nnspec.backends.cpu.passes.plan import (
+    Barrier,
+    BufferSlot,
+    KernelCall,
+    OverSamples,
+    OverTime,
+    Plan,
+    Statement,
+    Workers,
+    calls,
+)
+from nnspec.ir.tensor import Origin
+from nnspec.loops.nest import Buffer, Nest, Role, Section
+
+_HEADER = '''"""A network compiled by nnspec for {threads}. This module is the code that runs.
+
+It has three parts: where each array lies in memory, the functions that Numba compiles, and the kernels that they call.
+Arrays are flat, and images keep their channels last. In names:
+
+    d_...       is a gradient of the loss
+    ..._parts   is a sum over the batch, of which each thread adds up its own part
+    ..._packed  is a copy in the order that a product reads fastest
+    transform   is a stage of Winograd's method, which convolves with fewer multiplications
+"""
+'''
+_PURPOSES = {
+    Section.PREPARE: "Work that needs doing only when the weights have been set from outside.",
+    Section.FORWARD: "From the inputs to the results.",
+    Section.BACKWARD: "The gradients, last step first, and any updates of the weights.",
+}
+_TAKEN = {*keyword.kwlist, *dsl.__all__, *(s.name.lower() for s in Section), "abs", "range", "cpu", "here", "now", "t"}
+
+
+def print_module(plan: Plan, timed: bool = False) -> str:
+    """If `timed`, the k-th call of the plan charges its time to counter k."""
+    return _ModulePrinter(plan, timed).text()
+
+
+class _Identifiers:
+    """Hands out distinct identifiers. Users' text gets into code only through here, or in a comment."""
+
+    def __init__(self, taken: Iterable[str] = ()) -> None:
+        self.taken = _TAKEN | COUNTER_NAMES | set(taken)
+
+    def fresh(self, wish: str) -> str:
+        stem = re.sub(r"[^A-Za-z0-9]+", "_", wish).strip("_")
+        stem = stem if re.match(r"(?!v\d+$)[A-Za-z]", stem) else f"x_{stem}"
+        name, number = stem, 1
+        while name in self.taken:
+            number += 1
+            name = f"{stem}_{number}"
+        self.taken.add(name)
+        return name
+
+
+def _comment(text: str) -> str:
+    return "# " + "".join(letter if letter.isprintable() else " " for letter in text)
+
+
+def _indented(lines: Iterable[str]) -> Iterator[str]:
+    return (f"    {line}" if line else line for line in lines)
+
+
+class _ModulePrinter:
+    def __init__(self, plan: Plan, timed: bool) -> None:
+        self.plan, self.timed = plan, timed
+        self.names = _Identifiers()
+        given_first = sorted(plan.places, key=lambda buffer: buffer.role is Role.SCRATCH)
+        self.buffers = {buffer: self.names.fresh(buffer.name) for buffer in given_first}
+        self.counters = {call: k for k, call in enumerate(c for steps in plan.sections.values() for c in calls(steps))}
+        self.kernels: dict[tuple[str, ...], str] = {}  # equal kernels are written once
+        self.last: KernelCall | None = None
+        self.commented: Origin | None = None
+
+    def text(self) -> str:
+        functions = [
+            "\n".join(self._function(section, steps)) for section, steps in self.plan.sections.items() if steps
+        ]
+        kernels = [
+            "\n".join([decorator, f"def {name}({parameters}):", *_indented(body)])
+            for (decorator, parameters, *body), name in self.kernels.items()
+        ]
+        places = "\n".join(map(self._place, self.buffers))
+        code = "\n\n\n".join([places, *functions, *kernels])
+        words = set(re.findall(r"\w+", code))
+        imports = textwrap.indent(textwrap.fill(", ".join(sorted(words.intersection(dsl.__all__))), 110), "    ")
+        threads = f"{self.plan.threads} thread{'s' * (self.plan.threads > 1)}"
+        return f"{_HEADER.format(threads=threads)}\nfrom {dsl.__name__} import (\n{imports}\n)\n\n{code}\n"
+
+    def _place(self, buffer: Buffer) -> str:
+        fields = ", ".join(
+            f"{key}={value}" for key, value in zip(BufferSlot._fields, self.plan.places[buffer]) if value
+        )
+        shape = ", ".join(
+            ["rows", *map(str, buffer.shape[1:])] if buffer.role is Role.TABLE else map(str, buffer.shape)
+        )
+        role = "" if buffer.role is Role.SCRATCH else f" {buffer.role}"
+        return f"{self.buffers[buffer]} = BufferSlot({fields})  # [{shape}]{role}"
+
+    def _function(self, section: Section, steps: list[Statement]) -> Iterator[str]:
+        self.commented = None
+        yield "@jit"
+        yield f"def {section.name.lower()}(cpu):"
+        yield from _indented([f'"""{_PURPOSES[section]}"""', *self._steps(steps, "cpu")])
+
+    def _steps(self, steps: Sequence[Statement], where: str) -> Iterator[str]:
+        for step in steps:
+            match step:
+                case Barrier() if self.plan.threads > 1:
+                    yield "barrier(cpu)"
+                    yield from self._clock()
+                case OverSamples(batch, size, body):
+                    yield f"for n in share(cpu, {batch}, {size}):  # {size} of {batch} samples at a time"
+                    yield from _indented(["here = at_sample(cpu, n)", *self._steps(body, "here")])
+                case OverTime(length, reverse, body):
+                    yield f"for t in range({length - 1}, -1, -1):" if reverse else f"for t in range({length}):"
+                    yield from _indented([f"now = at_time({where}, t)", *self._steps(body, "now")])
+                case KernelCall():
+                    yield from self._call(
+                        step, "own(cpu)" if step.workers is Workers.EACH and where == "cpu" else where
+                    )
+
+    def _call(self, call: KernelCall, where: str) -> Iterator[str]:
+        origin = call.nest.origin
+        if origin != self.commented and (origin.description or origin.step):
+            yield _comment(origin.description or origin.step)
+        self.last, self.commented = call, origin
+        yield f"{self._kernel(call)}({', '.join([where, *(self.buffers[buffer] for buffer in call.nest.buffers)])})"
+        yield from self._clock()
+
+    def _clock(self) -> Iterator[str]:
+        if self.timed and self.last:
+            yield f"clock(cpu, {self.counters[self.last]})"
+
+    def _kernel(self, call: KernelCall) -> str:
+        nest, names = call.nest, _Identifiers()
+        printer = KernelPrinter(nest, {buffer: names.fresh(_role(buffer, nest)) for buffer in nest.buffers})
+        text = (printer.decorator(call.schedule), printer.parameters(), *printer.body())
+        if text not in self.kernels:
+            self.kernels[text] = self.names.fresh("_".join(dict.fromkeys([nest.origin.step, _action(nest)])))
+        return self.kernels[text]
+
+
+def _role(buffer: Buffer, nest: Nest) -> str:
+    """A parameter's name. It says nothing of the layer, so that equal layers share a kernel."""
+    if buffer.role is not Role.SCRATCH:
+        return buffer.name.rsplit(".")[-1]
+    return "out" if buffer in nest.writes else "x"
+
+
+def _action(nest: Nest) -> str:
+    updates = any(buffer.role is Role.VARIABLE for buffer in nest.writes)
+    if nest.product and nest.origin.backward:
+        return "input_gradient" if nest.writes[0].batched else "weight_gradient" + "_and_update" * updates
+    if updates:
+        return "update"
+    if nest.reduced:
+        return "multiply" if nest.product else "reduce"
+    if len(nest.stores) > len(nest.writes) + 2:
+        return "transform"
+    return "compute" if len(nest.exprs) > 1 else "copy" if nest.loads else "clear"

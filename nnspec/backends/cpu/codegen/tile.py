@@ -1,0 +1,207 @@
+"""The one kernel generator: any nest, as loops around a tile of vector registers.
+
+A dense layer, each direction of a convolution, a pool and an activation differ only in their indices and formulas.
+"""
+
+from __future__ import annotations
+
+import itertools
+import math
+import operator
+from collections.abc import Callable, Sequence
+
+from llvmlite import ir
+
+from nnspec.backends.cpu.codegen.cells import Cells, Point
+from nnspec.backends.cpu.codegen.llvm_basics import BYTE, FLOAT, INT, counting, define, smaller, variable
+from nnspec.backends.cpu.codegen.vectors import Floats, shuffled
+from nnspec.backends.cpu.machine import Schedule
+from nnspec.ir.scalar import maximum
+from nnspec.loops.expr import REDUCTIONS, Expr, walk
+from nnspec.loops.nest import Buffer, Nest
+
+Ranges = dict[str, tuple[ir.Value, ir.Value]]  # what the loops so far have left of each axis
+Sums = list[tuple[Expr, Point, ir.Value]]  # a reduction, a register of the tile, and the slot it accumulates in
+
+_COMBINE: dict[str, Callable[[Floats, Floats], Floats]] = {"total": operator.add, "largest": maximum}
+_NEUTRAL = {"total": -0.0, "largest": -math.inf}
+
+
+def kernel_module(symbol: str, nest: Nest, schedule: Schedule, buffers: Sequence[Buffer]) -> ir.Module:
+    """A function of a pointer for each buffer, then `part` and `parts`: which share of the work to do."""
+    module = ir.Module()
+    pointers = [(BYTE if buffer.dtype == "uint8" else FLOAT).as_pointer() for buffer in buffers]
+    builder = define(module, symbol, [*pointers, INT, INT])
+    *args, part, parts = builder.function.args
+    for arg in args:
+        arg.add_attribute("noalias")
+    _KernelWriter(builder, nest, schedule, dict(zip(buffers, args))).write(part, parts)
+    builder.ret_void()
+    return module
+
+
+class _KernelWriter:
+    def __init__(self, builder: ir.IRBuilder, nest: Nest, schedule: Schedule, pointers: dict) -> None:
+        self.builder, self.nest, self.schedule = builder, nest, schedule
+        self.cells = Cells(builder, nest, schedule, pointers)
+        self.steps = {axis: schedule.tile.get(axis, 1) for axis in nest.extents}
+        self.blocked = [axis for axis, _ in schedule.loops if axis in nest.reduced]
+        if self.blocked:
+            # Between the blocks of a long reduction, each tile's sums wait here, in the order of the tiles.
+            self.waiting = variable(builder, ir.ArrayType(self.cells.type, self._registers_in_a_block()))
+            self.next_waiting = variable(builder, INT)
+
+    def _registers_in_a_block(self) -> int:
+        lengths = dict(self.nest.axes)
+        lengths.update(itertools.takewhile(lambda loop: loop[0] in self.nest.axes, self.schedule.loops))
+        tiles = math.prod(-(-length // self.steps[axis]) for axis, length in lengths.items())
+        return tiles * len(self._points({axis: self.steps[axis] for axis in self.nest.axes}))
+
+    def write(self, part: ir.Value, parts: ir.Value) -> None:
+        builder, split = self.builder, self.schedule.split
+        ranges = {axis: (INT(0), INT(extent)) for axis, extent in self.nest.extents.items()}
+        if split:
+            step, extent = self.steps[split], self.nest.axes[split]
+
+            def edge(share: ir.Value) -> ir.Value:
+                tiles = builder.udiv(builder.mul(share, INT(-(-extent // step))), parts)
+                return smaller(builder, builder.mul(tiles, INT(step)), INT(extent))
+
+            ranges[split] = edge(part), edge(builder.add(part, INT(1)))
+        has_work = builder.icmp_signed("<", *ranges[split]) if split else builder.icmp_signed("==", part, INT(0))
+        with builder.if_then(has_work):
+            self._loops(self.schedule.loops, ranges)
+
+    def _loops(self, loops: Sequence[tuple[str, int]], ranges: Ranges) -> None:
+        if not loops:
+            return self._whole_or_ragged(list(self.nest.axes), {}, ranges)
+        builder, (axis, step), inner = self.builder, loops[0], loops[1:]
+        if step >= self.nest.extents[axis]:
+            return self._loops(inner, ranges)
+        start, stop = ranges[axis]
+        with counting(builder, start, stop, step) as counter:
+            if axis in self.blocked:
+                builder.store(INT(0), self.next_waiting)
+            end = smaller(builder, builder.add(counter, INT(step), flags=["nuw", "nsw"]), stop)
+            return self._loops(inner, ranges | {axis: (counter, end)})
+
+    def _whole_or_ragged(self, axes: list[str], sizes: dict[str, int], ranges: Ranges) -> None:
+        """Where an axis is no multiple of the tile, its last tile gets code of its own."""
+        if not axes:
+            self.cells.tile = sizes
+            with self.cells.scope(**{axis: ranges[axis][0] for axis in sizes}):
+                return self._tile(self._points(sizes), ranges)
+        axis, *others = axes
+        step, extent = self.steps[axis], self.nest.axes[axis]
+        if extent <= step or extent % step == 0:
+            return self._whole_or_ragged(others, sizes | {axis: min(step, extent)}, ranges)
+        is_whole = self.builder.icmp_signed("<=", ranges[axis][0], INT(extent - step))
+        with self.builder.if_else(is_whole, likely=True) as branches:
+            for branch, size in zip(branches, (step, extent % step)):
+                with branch:
+                    self._whole_or_ragged(others, sizes | {axis: size}, ranges)
+        return None
+
+    def _points(self, sizes: dict[str, int]) -> list[Point]:
+        vector, lanes = self.cells.vector, self.cells.lanes
+        axes = sorted(sizes, key=lambda axis: axis == vector)
+        corners = itertools.product(*(range(0, sizes[axis], lanes if axis == vector else 1) for axis in axes))
+        offsets = [dict(zip(axes, corner)) for corner in corners]
+        return [Point(at, min(lanes, sizes[vector] - at[vector]) if vector in at else lanes) for at in offsets]
+
+    def _prefetch(self, points: list[Point]) -> None:
+        loaded = [expr.data for expr in self.nest.after_reducing if expr.op == "load"]
+        for ref in dict.fromkeys([*loaded, *(store.ref for store in self.nest.stores)]):
+            if self.schedule.prefetch and len(ref.axes) > 1 and not ref.ids:
+                self.cells.prefetch(ref, points)
+
+    def _tile(self, points: list[Point], ranges: Ranges) -> None:
+        if self.blocked:
+            return self._tile_in_blocks(points, ranges)
+        self._prefetch(points)
+        for _, reductions in itertools.groupby(sorted(self.nest.reductions, key=_depth), _depth):
+            sums = self._start(list(reductions), points)
+            self._reduce(list(self.nest.reduced), Point({}, self.cells.lanes), sums, ranges)
+            self._finish(sums)
+        return self._store(points)
+
+    def _tile_in_blocks(self, points: list[Point], ranges: Ranges) -> None:
+        builder = self.builder
+        sums = self._start(self.nest.reductions, points)
+        first = builder.load(self.next_waiting)
+        builder.store(builder.add(first, INT(len(sums))), self.next_waiting)
+        row = builder.gep(self.waiting, [INT(0), first])
+        places = [builder.gep(row, [INT(number)]) for number in range(len(sums))]
+        done = left = INT(0)
+        for axis in self.blocked:
+            done = builder.or_(done, ranges[axis][0])
+            left = builder.or_(left, builder.sub(INT(self.nest.reduced[axis]), ranges[axis][1]))
+
+        with builder.if_then(builder.icmp_signed("==", left, INT(0))), self.cells.scope():
+            self._prefetch(points)
+        with builder.if_then(builder.icmp_signed("!=", done, INT(0))):
+            for (_, _, slot), place in zip(sums, places):
+                builder.store(builder.load(place), slot)
+        self._reduce(list(self.nest.reduced), Point({}, self.cells.lanes), sums, ranges)
+        with builder.if_else(builder.icmp_signed("!=", left, INT(0))) as (more_to_come, complete):
+            with more_to_come:
+                for (_, _, slot), place in zip(sums, places):
+                    builder.store(builder.load(slot), place)
+            with complete:
+                self._finish(sums)
+                self._store(points)
+
+    def _start(self, reductions: list[Expr], points: list[Point]) -> Sums:
+        sums = [(expr, point, variable(self.builder, self.cells.type)) for point in points for expr in reductions]
+        for expr, _, slot in sums:
+            self.builder.store(self.cells.number(_NEUTRAL[expr.op]).value, slot)
+        return sums
+
+    def _reduce(self, axes: list[str], inner: Point, sums: Sums, ranges: Ranges) -> None:
+        """The loops of the reductions. Only an axis that is not cut into blocks may have a remainder."""
+        if not axes:
+            return self._accumulate(inner, sums)
+        axis, *others = axes
+        step, extent = self.steps[axis], self.nest.reduced[axis]
+        start, stop = ranges[axis]
+        looped = extent - extent % step if extent > step else 0
+        if looped:
+            end = stop if looped == extent else INT(looped)
+            with counting(self.builder, start, end, step) as counter, self.cells.scope(**{axis: counter}):
+                for point in self._points({axis: step}):
+                    self._reduce(others, inner.moved(point), sums, ranges)
+        for offsets, live in self._points({axis: extent - looped}):
+            self._reduce(others, inner.moved(Point({axis: looped + offsets[axis]}, live)), sums, ranges)
+        return None
+
+    def _accumulate(self, inner: Point, sums: Sums) -> None:
+        builder, cells = self.builder, self.cells
+        for expr, point, slot in sums:
+            value = cells.value(expr.args[0], point.moved(inner))
+            if inner.live < cells.lanes:
+                neutral = cells.number(_NEUTRAL[expr.op]).value
+                value = value.holding(builder.select(cells.live_lanes(inner), value.value, neutral))
+            builder.store(_COMBINE[expr.op](value, value.holding(builder.load(slot))).value, slot)
+
+    def _finish(self, sums: Sums) -> None:
+        lanes = self.cells.lanes
+        for expr, point, slot in sums:
+            value = Floats(self.builder, self.builder.load(slot))
+            distance = lanes // 2 if self.cells.vector in self.nest.reduced else 0
+            while distance:
+                partners = shuffled(self.builder, value.value, [lane ^ distance for lane in range(lanes)])
+                value, distance = _COMBINE[expr.op](value, value.holding(partners)), distance // 2
+            self.cells.remember(expr, point, value)
+
+    def _store(self, points: list[Point]) -> None:
+        overwritten = [e for e in self.nest.after_reducing if e.op == "load" and e.data.buffer in self.nest.writes]
+        for point in points:
+            for expr in overwritten:
+                self.cells.value(expr, point)
+            for ref, value, adds in self.nest.stores:
+                self.cells.store(ref, point, self.cells.value(value, point), adds)
+
+
+def _depth(reduction: Expr) -> int:
+    """How many other reductions it needs the results of."""
+    return sum(expr.op in REDUCTIONS for expr in walk(reduction.args))

@@ -1,0 +1,98 @@
+"""How a team's threads wait for each other, in native code: they spin, then offer the core to others, then sleep."""
+
+from __future__ import annotations
+
+import time
+from collections.abc import Iterator
+from contextlib import contextmanager
+
+from llvmlite import ir
+
+from nnspec.backends.cpu.codegen.llvm_basics import INT, INT32, VOID, call, counting, define, slot, variable
+from nnspec.backends.cpu.host import Target
+
+WAIT = "nnspec_wait"
+FOR_EVER = 2**62
+SPINS, YIELDS = 400, 4000
+
+# A yield that takes this long gave a busy neighbour a whole time slice. A sleeper wins the core back as soon as it is
+# woken, so for a while the team sleeps instead.
+LONG_YIELD_NANOSECONDS, CROWDED_NANOSECONDS = 500_000, 200_000_000
+
+
+class SyncBlock:
+    """The slots that a team shares. Those that are written at different times have cache lines of their own."""
+
+    POSTED = 16  # how many jobs so far
+    TABLE = 17  # of the last job; null dismisses the team
+    ARRIVALS = 32  # at barriers, so far
+    SLEEPERS = 48
+    CROWDED_UNTIL = 49
+    MUTEX = 64
+    CONDITION = 80
+    SIZE = 96
+
+
+def define_wait(module: ir.Module, target: Target) -> None:
+    """wait(board, counter, number): until the counter reaches the number."""
+    builder = define(module, WAIT, [INT, INT.as_pointer(), INT])
+    sync_block, counter, number = builder.function.args
+
+    def reached() -> ir.Value:
+        return builder.icmp_signed(">=", builder.load_atomic(counter, "seq_cst", 8), number)
+
+    @contextmanager
+    def until_reached(turns: int) -> Iterator[None]:
+        with counting(builder, INT(0), INT(turns)):
+            with builder.if_then(reached()):
+                builder.ret_void()
+            yield
+
+    with until_reached(SPINS):
+        if target.is_x86:
+            call(builder, "llvm.x86.sse2.pause", VOID)
+        else:
+            call(builder, "llvm.aarch64.hint", VOID, [INT32(1)])
+
+    crowded_until, sleeping = slot(builder, sync_block, SyncBlock.CROWDED_UNTIL), builder.append_basic_block()
+    with until_reached(YIELDS):
+        before = _now(builder)
+        with builder.if_then(builder.icmp_signed("<", before, builder.load(crowded_until))):
+            builder.branch(sleeping)
+        call(builder, "sched_yield", INT32)
+        after = _now(builder)
+        with builder.if_then(builder.icmp_signed(">", builder.sub(after, before), INT(LONG_YIELD_NANOSECONDS))):
+            builder.store(builder.add(after, INT(CROWDED_NANOSECONDS)), crowded_until)
+    builder.branch(sleeping)
+
+    builder.position_at_end(sleeping)
+    sleepers = slot(builder, sync_block, SyncBlock.SLEEPERS)
+    with until_reached(FOR_EVER), _locked(builder, sync_block) as waiting:
+        builder.atomic_rmw("add", sleepers, INT(1), "seq_cst")
+        with builder.if_then(builder.not_(reached())):
+            call(builder, "pthread_cond_wait", INT32, waiting)
+        builder.atomic_rmw("sub", sleepers, INT(1), "seq_cst")
+    builder.ret_void()
+
+
+def wake(builder: ir.IRBuilder, sync_block: ir.Value) -> None:
+    """Must follow each change of a counter that others may be waiting for."""
+    sleepers = builder.load_atomic(slot(builder, sync_block, SyncBlock.SLEEPERS), "seq_cst", 8)
+    with builder.if_then(builder.icmp_signed(">", sleepers, INT(0))), _locked(builder, sync_block) as (condition, _):
+        call(builder, "pthread_cond_broadcast", INT32, [condition])
+
+
+@contextmanager
+def _locked(builder: ir.IRBuilder, sync_block: ir.Value) -> Iterator[tuple[ir.Value, ir.Value]]:
+    condition, mutex = slot(builder, sync_block, SyncBlock.CONDITION), slot(builder, sync_block, SyncBlock.MUTEX)
+    call(builder, "pthread_mutex_lock", INT32, [mutex])
+    yield condition, mutex
+    call(builder, "pthread_mutex_unlock", INT32, [mutex])
+
+
+def _now(builder: ir.IRBuilder) -> ir.Value:
+    """In nanoseconds."""
+    timespec = variable(builder, ir.ArrayType(INT, 2))
+    call(builder, "clock_gettime", INT32, [INT32(time.CLOCK_MONOTONIC), timespec])
+    seconds, nanoseconds = (builder.extract_value(builder.load(timespec), field) for field in range(2))
+    return builder.add(builder.mul(seconds, INT(10**9)), nanoseconds)

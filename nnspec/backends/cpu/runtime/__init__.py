@@ -1,0 +1,1 @@
+"""Caches, loads and runs compiled code."""

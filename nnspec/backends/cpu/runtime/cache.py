@@ -1,0 +1,60 @@
+"""Compiled work on disk: a file for each kernel, function and plan, named by all that went into it."""
+
+from __future__ import annotations
+
+import contextlib
+import functools
+import hashlib
+import os
+import tempfile
+from importlib.metadata import version
+from pathlib import Path
+
+from nnspec.backends.cpu.host import host
+from nnspec.user_cache import cache_folder
+
+_PACKAGE = Path(__file__).parents[3]
+_COMPILER = ("ir", "passes", "loops", "backends/cpu")
+_CHECKSUM_BYTES = 32
+
+
+def folder() -> Path:
+    return cache_folder("kernels")
+
+
+@functools.cache
+def _toolchain() -> bytes:
+    sources = [path.read_bytes() for part in _COMPILER for path in sorted((_PACKAGE / part).rglob("*.py"))]
+    return hashlib.sha256(b"".join([*sources, repr((host(), version("llvmlite"), version("numba"))).encode()])).digest()
+
+
+def symbol_for(content: str) -> str:
+    return "nnspec_" + hashlib.sha256(_toolchain() + content.encode()).hexdigest()[:32]
+
+
+def _checksum(symbol: str, code: bytes) -> bytes:
+    return hashlib.sha256(symbol.encode() + code).digest()
+
+
+def has(symbol: str) -> bool:
+    return os.access(folder() / symbol, os.R_OK)
+
+
+def fetch(symbol: str) -> bytes | None:
+    """None if it is absent or damaged."""
+    try:
+        stored = (folder() / symbol).read_bytes()
+    except OSError:
+        return None
+    checksum, code = stored[:_CHECKSUM_BYTES], stored[_CHECKSUM_BYTES:]
+    return code if checksum == _checksum(symbol, code) else None
+
+
+def keep(symbol: str, code: bytes) -> None:
+    """A rename makes the file appear whole, so racing writers need no lock. A full disk costs only time."""
+    with contextlib.suppress(OSError):
+        folder().mkdir(mode=0o700, parents=True, exist_ok=True)
+        with tempfile.NamedTemporaryFile(dir=folder(), prefix=".") as file:
+            file.write(_checksum(symbol, code) + code)
+            file.flush()
+            Path(file.name).replace(folder() / symbol)

@@ -1,0 +1,135 @@
+"""A compiled stage with its memory."""
+
+from __future__ import annotations
+
+import functools
+import time
+from collections import defaultdict
+from collections.abc import Callable, Mapping
+
+import numpy as np
+
+from nnspec.backends.cpu.codegen.entry import RUN, Job
+from nnspec.backends.cpu.codegen.printer import print_module
+from nnspec.backends.cpu.machine import FLOAT_BYTES, LINE
+from nnspec.backends.cpu.passes.plan import KernelCall, Plan, calls, executions
+from nnspec.backends.cpu.runtime import linker
+from nnspec.backends.cpu.runtime.compiled_plan import CompiledPlan, PlannedBuffer
+from nnspec.backends.cpu.runtime.ports import Port
+from nnspec.backends.cpu.runtime.thread_pool import ThreadPools
+from nnspec.backends.cpu.runtime.variables import Variables
+from nnspec.backends.protocol import Timing
+from nnspec.ir.tensor import Origin
+from nnspec.loops.nest import Role, Section
+from nnspec.memory import require_memory
+
+
+def _aligned(floats: int) -> np.ndarray:
+    memory = np.zeros(floats + LINE, np.float32)
+    return memory[-memory.ctypes.data // FLOAT_BYTES % LINE :][:floats]
+
+
+class CpuExecutable:
+    def __init__(
+        self, compiled_plan: CompiledPlan, planner: Callable[[], Plan], variables: Variables, pools: ThreadPools
+    ) -> None:
+        self.compiled_plan, self._planner, self._variables, self._pools = compiled_plan, planner, variables, pools
+        self.source, self.threads = compiled_plan.source, compiled_plan.threads
+        self.memory_bytes = compiled_plan.arena * FLOAT_BYTES
+        require_memory(self.memory_bytes, "running the network", "use a smaller batch or a smaller network", extra=True)
+        self._functions, self._entry = linker.link(self.source), linker.entries()[RUN]
+        self.arena = _aligned(compiled_plan.arena)
+        for array in (array for array in compiled_plan.arrays if array.fill):
+            for memory in self.memory_of(array):
+                memory.fill(array.fill)
+
+        slots = np.zeros(Job.SIZE + 1 + sum(array.place.region > 0 for array in compiled_plan.arrays), np.int64)
+        self._job, table = slots[: Job.SIZE].data, slots[Job.SIZE :]
+        table[0], self._table_address = self.arena.ctypes.data, table.ctypes.data
+        self._job[Job.THREADS] = self.threads
+        self._inputs = [
+            Port(array, table.data) for array in compiled_plan.arrays if array.role in (Role.FEED, Role.TABLE)
+        ]
+        self._outputs = [Port(array, table.data) for array in compiled_plan.arrays if array.role is Role.OUTPUT]
+
+        self.variables = {array.name: array for array in compiled_plan.arrays if array.role is Role.VARIABLE}
+        self.updated = [name for name, array in self.variables.items() if array.written]
+        self._prepared = False
+
+    @functools.cached_property
+    def plan(self) -> Plan:
+        return self._planner()
+
+    def memory_of(self, array: PlannedBuffer) -> list[np.ndarray]:
+        """Its part of the arena, or each thread's."""
+        copies = self.threads if array.place.per_thread >= array.size else 1
+        return [self.arena[array.place.offset + k * array.place.per_thread :][: array.size] for k in range(copies)]
+
+    def read(self, name: str) -> np.ndarray:
+        array = self.variables[name]
+        value = np.empty(array.layout.shape, np.float32)
+        for laid_out, plain in array.layout.pieces(self.memory_of(array)[0], value):
+            plain[...] = laid_out
+        return value
+
+    def write(self, name: str, value: np.ndarray) -> None:
+        array = self.variables[name]
+        for laid_out, plain in array.layout.pieces(self.memory_of(array)[0], value.reshape(array.layout.shape)):
+            laid_out[...] = plain
+        self._prepared = False
+
+    def __call__(self, arrays: Mapping[str, np.ndarray], steps: int = 1) -> dict[str, np.ndarray]:
+        with self._variables.lock:
+            self._variables.lend(self)
+            if not self._prepared:
+                self._prepare()
+            in_use, results = [], {}
+            for port in self._inputs:
+                in_use.append(port.give(arrays[port.name], steps))
+            for port in self._outputs:
+                results[port.name] = port.make_room(steps)
+            if steps:
+                self._launch(steps)
+            for port in self._outputs:
+                results[port.name] = port.kept(results[port.name])
+            return results
+
+    def _prepare(self) -> None:
+        if "prepare" in self._functions:
+            self._job[Job.FIRST], self._job[Job.SECOND] = self._functions["prepare"], 0
+            self._launch(1)
+        self._job[Job.FIRST], self._job[Job.SECOND] = (self._functions.get(name, 0) for name in ("forward", "backward"))
+        self._prepared = True
+
+    def _launch(self, steps: int) -> None:
+        self._job[Job.STEPS] = steps
+        if self.threads > 1:
+            self._job[Job.SYNC_BLOCK] = self._pools.sync_block(self.threads)
+        self._entry(self._table_address)
+
+    def time_calls(self, arrays: Mapping[str, np.ndarray], steps: int) -> dict[KernelCall, float]:
+        """Runs the steps with a clock after each kernel; seconds a step. A barrier counts for what ran before it."""
+        listed = [call for steps in self.plan.sections.values() for call in calls(steps)]
+        ticks = np.zeros(1 + len(listed), np.int64)
+        self._job[Job.CLOCKS] = ticks.ctypes.data
+        usual, timed = self._functions, linker.link(print_module(self.plan, timed=True))
+        try:
+            self._functions, self._prepared = timed, False
+            self(arrays, 0)
+            ticks[:] = 0
+            start = time.perf_counter()
+            self(arrays, steps)
+            seconds = (time.perf_counter() - start) / steps
+        finally:
+            self._functions, self._prepared = usual, False
+        return dict(zip(listed, ticks[1:] / ticks[1:].sum() * seconds))
+
+    def profile(self, arrays: Mapping[str, np.ndarray], steps: int) -> list[Timing]:
+        """`time_calls`, added up for each step of the spec and each direction."""
+        measured = self.time_calls(arrays, steps)
+        seconds: dict[Origin, float] = defaultdict(float)
+        multiply_adds: dict[Origin, int] = defaultdict(int)
+        for call, times in executions(self.plan.sections[Section.FORWARD] + self.plan.sections[Section.BACKWARD]):
+            seconds[call.nest.origin] += measured[call]
+            multiply_adds[call.nest.origin] += call.nest.product * call.nest.iterations * times
+        return [Timing(origin, seconds[origin], multiply_adds[origin]) for origin in seconds]

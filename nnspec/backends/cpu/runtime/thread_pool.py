@@ -1,0 +1,53 @@
+"""The threads that help the caller run a program. They stay in native code, so a job reaches them without the GIL."""
+
+from __future__ import annotations
+
+import ctypes
+import os
+import threading
+import weakref
+
+import numpy as np
+
+from nnspec.backends.cpu.codegen.entry import POST, SERVE
+from nnspec.backends.cpu.codegen.waiting import SyncBlock
+from nnspec.backends.cpu.runtime import linker
+
+SLOT_BYTES = 8
+
+
+class ThreadPool:
+    """The caller is thread 0."""
+
+    def __init__(self, threads: int) -> None:
+        self.process = os.getpid()  # threads do not survive a fork
+        sync_block = np.zeros(SyncBlock.SIZE, np.int64)
+        self.sync_block = sync_block.ctypes.data
+        system = ctypes.CDLL(None)
+        system.pthread_mutex_init(ctypes.c_void_p(self.sync_block + SLOT_BYTES * SyncBlock.MUTEX), None)
+        system.pthread_cond_init(ctypes.c_void_p(self.sync_block + SLOT_BYTES * SyncBlock.CONDITION), None)
+        weakref.finalize(self, _dismiss, sync_block, self.process).atexit = False  # exit handlers may still need it
+        for number in range(1, threads):
+            threading.Thread(target=_serve, args=(sync_block, number), name=f"nnspec-{number}", daemon=True).start()
+
+
+class ThreadPools:
+    """One of each size, hired when it is first needed."""
+
+    def __init__(self) -> None:
+        self._hired: dict[int, ThreadPool] = {}
+
+    def sync_block(self, threads: int) -> int:
+        pool = self._hired.get(threads)
+        if pool is None or pool.process != os.getpid():
+            pool = self._hired[threads] = ThreadPool(threads)
+        return pool.sync_block
+
+
+def _serve(sync_block: np.ndarray, number: int) -> None:
+    linker.entries()[SERVE](sync_block.ctypes.data, number)
+
+
+def _dismiss(sync_block: np.ndarray, process: int) -> None:
+    if process == os.getpid():
+        linker.entries()[POST](sync_block.ctypes.data, 0)

@@ -1,0 +1,63 @@
+"""A spec's `data` block, evaluated."""
+
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any, Literal
+
+ColumnName = str | int  # a name, or a position counted from 1
+
+
+@dataclass(frozen=True)
+class Normalize:
+    """`mean` and `std` belong to `standard`; where they are None, the training rows give them."""
+
+    kind: Literal["standard", "unit", "none"] = "standard"
+    mean: tuple[float, ...] | None = None
+    std: tuple[float, ...] | None = None
+
+
+@dataclass(frozen=True)
+class RandomFlip:
+    """Mirrors half of the images, left to right."""
+
+
+@dataclass(frozen=True)
+class RandomCrop:
+    """Pads each side with black, then cuts out the original size at a random place."""
+
+    pad: int = 4
+
+
+@dataclass(frozen=True)
+class DataSettings:
+    """Paths are already resolved against the spec's folder. None stands for a key that was not given."""
+
+    path: Path | None = None
+    test: Path | None = None
+    x: Any = None  # nested lists of numbers
+    y: Any = None  # nested lists of numbers, or a list of words
+    text: str | None = None
+    target: tuple[ColumnName, ...] = ()
+    target_is_input: bool = False
+    drop: tuple[ColumnName, ...] = ()
+    categorical: tuple[ColumnName, ...] = ()
+    window: int | None = None
+    horizon: int = 1
+    validation: float | Path | None = None
+    normalize: Normalize | None = None
+    augment: tuple[RandomFlip | RandomCrop, ...] = ()
+    encoding: str | None = None
+    header: bool | None = None  # whether a table's first row holds names
+    decimal: Literal[".", ","] | None = None  # settles a column such as 1,234
+    dates: Literal["day_first", "month_first"] | None = None  # settles a column such as 01/02/2024
+
+    @property
+    def is_inline(self) -> bool:
+        return self.path is None and (self.x is not None or self.text is not None)
+
+    @property
+    def validation_fraction(self) -> float:
+        """The share of the rows that is held out of training."""
+        if self.validation is None:
+            return 0.0 if self.is_inline else 0.1
+        return 0.0 if isinstance(self.validation, Path) else self.validation

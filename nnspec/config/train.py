@@ -1,0 +1,100 @@
+"""A spec's `train` block, evaluated. The annotations here are the checks on its values."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Annotated, Literal
+
+from nnspec.argument_types import Choice, Count, Identifier, OneOf, Positive, Size
+from nnspec.formulas.optimizers import OPTIMIZERS, sgd
+from nnspec.formulas.schedules import SCHEDULES, constant
+from nnspec.frontend.expressions import ConstantEvaluator
+from nnspec.frontend.values import Names, is_number
+from nnspec.syntax import tree
+from nnspec.syntax.diagnostics import error, listed
+from nnspec.syntax.source import Span
+
+METRICS = ("loss", "accuracy", "rmse", "mae", "r2")
+
+
+@dataclass(frozen=True)
+class LossTerm:
+    """`weight * loss(result)`. The loss named "mean" has no target: it is the mean of the result itself."""
+
+    weight: float
+    loss: Choice
+    result: str | None  # None until it is resolved to the only output
+    span: Span | None = field(default=None, compare=False, repr=False)
+
+
+@dataclass(frozen=True)
+class WeightsFile:
+    path: Path
+    skip: tuple[str, ...] = ()
+    rename: tuple[tuple[str, str], ...] = ()
+
+
+def weights(
+    *, path: Path, skip: tuple[Identifier, ...] = (), rename: tuple[tuple[Identifier, Identifier], ...] = ()
+) -> WeightsFile:
+    return WeightsFile(path, skip, rename)
+
+
+@dataclass(frozen=True, eq=False)
+class Expectation:
+    node: tree.Expect
+    names: Names = field(repr=False)
+
+    @property
+    def text(self) -> str:
+        return self.node.claim.span.text
+
+    def check(self, measured: Mapping[str, float]) -> None:
+        """Raises a SpecError unless the claim holds for these figures."""
+        claim, evaluator = self.node.claim, ConstantEvaluator()
+        names = self.names.new_child({name: _plain(value) for name, value in measured.items() if value is not None})
+        mentioned = [part for part in tree.walk(claim) if isinstance(part, tree.Name)]
+        for name in mentioned:
+            if is_metric(name.text) and name.text not in names:
+                message = f"this run does not measure `{name.text}`"
+                raise error("expect-failed", message, name.span, help=f"it has {listed(list(measured))}")
+        if not evaluator.truth(claim, names):
+            values = {name.text: evaluator.value(name, names) for name in mentioned}
+            label = ", ".join(f"{name} is {_figure(value)}" for name, value in values.items() if is_number(value))
+            raise error("expect-failed", f"expected {' '.join(self.text.split())}", claim.span, label=label)
+
+
+def is_metric(name: str) -> bool:
+    """Such as `accuracy`, `val_loss`, or one output's `digit.accuracy`."""
+    return name.rpartition(".")[2].removeprefix("val_").removeprefix("train_") in METRICS
+
+
+def _plain(value: float) -> float:
+    return value if isinstance(value, int) else float(value)
+
+
+def _figure(value: float) -> str:
+    return f"{value:,}" if isinstance(value, int) else f"{value:.6g}"
+
+
+@dataclass(frozen=True)
+class TrainSettings:
+    optimizer: Annotated[Choice, OneOf(OPTIMIZERS)] = field(default_factory=lambda: Choice.of(sgd))
+    loss: tuple[LossTerm, ...] = ()  # empty: each output's follows from its last step
+    batch: Size | Literal["all"] = 32
+    epochs: Size | None = 10  # None if only `steps` is given. With both, training stops at the first
+    steps: Size | None = None
+    validate_every: Size | None = None
+    shuffle: bool = True
+    schedule: Annotated[Choice, OneOf(SCHEDULES)] = field(default_factory=lambda: Choice.of(constant))
+    clip: Positive | None = None
+    patience: Size | None = None
+    seed: Count = 0
+    init_from: WeightsFile | None = None
+    freeze: tuple[Identifier, ...] = ()
+    tensorboard: bool = False
+    checkpoint_minutes: Positive = 3.0
+    expectations: tuple[Expectation, ...] = field(default=(), compare=False)
+    spans: Mapping[str, Span] = field(default_factory=dict, compare=False, repr=False)  # of the values, by key

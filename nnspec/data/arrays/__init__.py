@@ -1,0 +1,1 @@
+"""Arrays, from Python or from files."""

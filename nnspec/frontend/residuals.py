@@ -1,0 +1,75 @@
+"""Explains why the two branches of a residual differ, and works out a shortcut that fits."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+
+from nnspec.frontend.binding import Faults, match_arguments, slots_of
+from nnspec.graph.nodes import LayerNode
+from nnspec.ir.tensor import Shape
+from nnspec.layers.shapes import extent, feature_count
+from nnspec.syntax import tree
+from nnspec.syntax.diagnostics import Label, SpecError, error
+from nnspec.syntax.source import Edit
+
+
+def branches_differ(
+    node: tree.Residual, start: LayerNode, body: Sequence[LayerNode], shortcut: Sequence[LayerNode]
+) -> SpecError:
+    """`body` and `shortcut` list each branch's steps, and end with the one whose value it yields."""
+    wanted = body[-1].shape
+    help, fix = None, None
+    if projection := _projection(node, start.shape, body):
+        written = f"{{ {projection} }}"
+        help = f"make it  shortcut {written}" if node.shortcut else f"add  shortcut {written}"
+        fix = Edit(node.shortcut.span, written) if node.shortcut else Edit(node.span.after, f" shortcut {written}")
+    elif len(wanted) == len(start.shape):
+        help = "with pad=same, a conv or pool changes the size by its stride alone"
+    return error(
+        "shape-mismatch",
+        "the two branches of this residual differ",
+        node.span.first(len("residual")),
+        label=f"body gives {list(wanted)}, shortcut gives {list(shortcut[-1].shape)}",
+        related=(*_changes(start, body), *_changes(start, shortcut)),
+        help=help,
+        fix=fix,
+    )
+
+
+def _changes(start: LayerNode, branch: Sequence[LayerNode]) -> list[Label]:
+    """The steps that change the size, with their arithmetic; failing those, the last that changes the shape."""
+    resized, reshaped = [], []
+    for before, step in zip([start, *branch], branch):
+        windows = step.reads if isinstance(step.reads, tuple) else ()
+        if sums := dict.fromkeys(window.arithmetic for window in windows if window.size != window.length):
+            resized.append(Label(step.span, "; ".join(sums)))
+        if step.shape != before.shape:
+            reshaped.append(Label(step.span, f"{list(before.shape)} -> {list(step.shape)}"))
+    return list(dict.fromkeys(resized))[:4] or reshaped[-1:]
+
+
+def _projection(node: tree.Residual, given: Shape, body: Sequence[LayerNode]) -> str | None:
+    """The one step from the residual's input to the body's shape, if there is one."""
+    wanted = body[-1].shape
+    if len(given) != len(wanted):
+        return None
+    features = _as_written(node, body, ("filters", "units"), feature_count(wanted))
+    if extent(given) == extent(wanted):
+        return f"conv({features}, 1)" if len(given) == 3 else f"dense({features})"
+    strides = [-(-before // after) for before, after in zip(extent(given), extent(wanted))]
+    if tuple(-(-before // stride) for before, stride in zip(extent(given), strides)) != extent(wanted):
+        return None
+    stride = _as_written(node, body, ("stride",), strides[0]) if len(set(strides)) == 1 else strides
+    return f"conv({features}, 1, stride={stride})"
+
+
+def _as_written(node: tree.Residual, body: Sequence[LayerNode], arguments: Sequence[str], value: int) -> str:
+    """The body's own expression for this number, so that the shortcut fits a block's other uses too."""
+    own_calls = [statement.form for statement in node.body.statements if isinstance(statement, tree.StepStmt)]
+    for step in reversed(body):
+        if step.call and step.layer and step.call in own_calls:
+            given = match_arguments(step.call, slots_of(step.layer.function), Faults())
+            for name in arguments:
+                if name in given and step.arguments.get(name) == value:
+                    return given[name][0].value.span.text
+    return str(value)

@@ -1,0 +1,183 @@
+"""A checked spec: the way into the front end."""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Mapping
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+
+from nnspec.argument_types import spelled
+from nnspec.config.data import DataSettings
+from nnspec.config.request import DataRequest, DataShapes
+from nnspec.config.train import TrainSettings
+from nnspec.frontend.binding import Faults
+from nnspec.frontend.elaboration import Elaboration, elaborate
+from nnspec.frontend.expressions import Exhausted
+from nnspec.frontend.files import Files, load_files, open_from, open_from_disk, read_source
+from nnspec.frontend.sections import SettingsBlock, keys_of
+from nnspec.frontend.stored import stored_form
+from nnspec.frontend.values import UNKNOWN
+from nnspec.graph.lints import lint
+from nnspec.graph.network import Network
+from nnspec.graph.objective import data_request, loss_faults, seen_answers, training_faults
+from nnspec.syntax import tree
+from nnspec.syntax.diagnostics import Diagnostic, SpecError, error, listed, nearest, raise_errors
+from nnspec.syntax.source import Source
+from nnspec.syntax.tree_builder import quoted
+
+Overrides = Mapping[str, Any]  # by name, as for --set. A string is spec text; other values stand for themselves
+
+_CAN_BE_OFF = ("validate_every", "clip", "patience", "init_from")
+
+
+class Spec:
+    """Making one checks all that can be checked without the data, and raises a SpecError with every fault found."""
+
+    def __init__(self, files: Files, overrides: Overrides | None = None) -> None:
+        self.files = files
+        self.overrides = {name: _written(value) for name, value in (overrides or {}).items()}
+        self._outline = elaborate(files, self.overrides, None)
+        faults = Faults(self._unknown_overrides())
+        data, train = self._section("data", faults), self._section("train", faults)
+        self.data = DataSettings(**data.fields)
+        self.train = TrainSettings(**train.fields, spans=train.spans)
+        self._spans = {section.name: section.spans for section in (data, train)}
+        self._latest = self._checked(self._outline, [found for fault in faults for found in fault.diagnostics])
+
+    @classmethod
+    def from_path(cls, path: str | os.PathLike[str], overrides: Overrides | None = None) -> Spec:
+        return cls(load_files(read_source(Path(path)), Path(path).resolve(), open_from_disk), overrides)
+
+    @classmethod
+    def from_text(cls, text: str, overrides: Overrides | None = None, name: str = "<spec>") -> Spec:
+        """Its imports and its data are found as if it were saved under `name`."""
+        return cls(load_files(Source.of(name, text), Path(name).resolve(), open_from_disk), overrides)
+
+    @classmethod
+    def from_stored(cls, stored: Mapping[str, Any], overrides: Overrides | None = None) -> Spec:
+        """The inverse of `stored`. It opens no file."""
+        name, text = next(iter(stored["files"].items()))
+        files = load_files(Source.of(name, text), name, open_from(stored["files"]))
+        return cls(files, {**stored["overrides"], **(overrides or {})})
+
+    def stored(self) -> dict[str, Any]:
+        """The texts, the main one first, and the overrides: fit for JSON, with every path and inline data taken out."""
+        keys = {"data.path", "data.test", "data.x", "data.y", "data.text", "train.init_from"}
+        keys |= {"data.validation"} if isinstance(self.data.validation, Path) else set()
+        return stored_form(self.files, self.overrides, keys)
+
+    @property
+    def text(self) -> str:
+        return self.files.main.span.text
+
+    @property
+    def name(self) -> str:
+        file = Path(self.files.main.span.source.name)
+        return self._latest.name if self._latest and file.name.startswith("<") else file.stem
+
+    @property
+    def constants(self) -> dict[str, Any]:
+        return {name: value for name, value in self._outline.constants.items() if value is not UNKNOWN}
+
+    @property
+    def has_net(self) -> bool:
+        return self._latest is not None
+
+    @property
+    def has_data(self) -> bool:
+        return self.data.path is not None or self.data.is_inline
+
+    @property
+    def needs_data(self) -> bool:
+        """Whether the network's shapes depend on the data."""
+        return bool(self._outline.data_needs)
+
+    def request(self, train: TrainSettings | None = None, network: Network | None = None) -> DataRequest:
+        """What to ask of the data. Without `network`, what the spec leaves to the data is left open."""
+        return data_request(network or self._net(self._outline.network), train or self.train)
+
+    def network(self, data_shapes: DataShapes | None = None) -> Network:
+        if data_shapes is None and self.needs_data:
+            raise SpecError(self._outline.data_needs[0])
+        if self._net(self._latest).data_shapes != data_shapes:
+            self._latest = self._checked(elaborate(self.files, self.overrides, data_shapes), [])
+        return self._net(self._latest)
+
+    def warnings_without_data(self) -> list[Diagnostic]:
+        """For a spec whose data is not there yet: what its outline shows, and that the rest is unchecked."""
+        message = f"{self.data.path} does not exist, so the shapes that depend on it were not checked"
+        missing = Diagnostic("needs-data", message, self._spans["data"]["path"], severity="warning")
+        return [*self._net(self._latest).warnings, missing]
+
+    def train_with(self, **values: Any) -> TrainSettings:
+        """The `train` block with these keys changed. None switches off a key that can be off."""
+        faults = Faults()
+        section = SettingsBlock("train", self._outline.constants, faults)
+        off: dict[str, Any] = {key: None for key, value in values.items() if value is None and key in _CAN_BE_OFF}
+        section.read_overrides({key: _written(value) for key, value in values.items() if value is not None})
+        faults.raise_any()
+        return replace(self.train, **{**off, **section.fields}, spans={**self.train.spans, **section.spans})
+
+    def error_at(self, key: str, message: str, help: str | None = None) -> SpecError:
+        """An error that points at a key such as "train.loss"; if that was not given, at its block or the net."""
+        section, _, name = key.partition(".")
+        spans = self._spans[section]
+        return error(
+            "bad-setting", message, spans.get(name) or spans.get("") or self._net(self._latest).span, help=help
+        )
+
+    def _net(self, network: Network | None) -> Network:
+        if network is None:
+            help = "describe one in `net Name { ... }`"
+            raise error("no-net", "this file has no net", self.files.main.span.before, help=help)
+        return network
+
+    def _section(self, name: str, faults: Faults) -> SettingsBlock:
+        section = SettingsBlock(name, self._outline.constants, faults)
+        prefix = f"{name}."
+        try:
+            section.read_blocks(self.files.main, Path(self.files.main.span.source.name).parent)
+            section.read_overrides(
+                {k.removeprefix(prefix): v for k, v in self.overrides.items() if k.startswith(prefix)}
+            )
+        except Exhausted as limit:
+            faults.append(limit.fault)
+        return section
+
+    def _unknown_overrides(self) -> list[SpecError]:
+        constants = [let.name.text for let in self.files.definitions if isinstance(let, tree.Let)]
+        keys = {key: f"{section}.{key}" for section in ("data", "train") for key in keys_of(section)}
+        faults = []
+        for name in self.overrides:
+            if name not in constants and not name.startswith(("data.", "train.")):
+                near = keys.get(name) or nearest(name, [*constants, *keys.values()])
+                otherwise = f"it has {listed(constants)}" if constants else "a constant is made with `let name = value`"
+                help = f"did you mean `{near}`?" if near else otherwise
+                span = Source("--set", name).whole
+                faults.append(error("unknown-name", f"this spec has no constant `{name}` to set", span, help=help))
+        return faults
+
+    def _checked(self, elaboration: Elaboration, others: list[Diagnostic]) -> Network | None:
+        network, found = elaboration.network, [*elaboration.diagnostics, *others]
+        if network:
+            named = [term.result for term in self.train.loss if term.result]
+            is_text = self.data.text is not None or str(self.data.path).lower().endswith(".txt")
+            found += lint(network, elaboration.complete and not others, named)
+            found += loss_faults(network, self.train) if not elaboration.diagnostics else ()
+            if elaboration.complete and "" in self._spans["train"]:  # without that block, it may be only for predicting
+                found += training_faults(network, self.train)
+            if elaboration.complete and (network.data_shapes.next_symbol if network.data_shapes else is_text):
+                found += seen_answers(network)
+        warnings = raise_errors(found)
+        return replace(network, warnings=warnings) if network else None
+
+
+def _written(value: Any, nested: bool = False) -> str:
+    """A Python value as spec text."""
+    if isinstance(value, os.PathLike) or (nested and isinstance(value, str)):
+        return quoted(os.fspath(value))
+    if isinstance(value, list | tuple):
+        return f"[{', '.join(_written(item, nested=True) for item in value)}]"
+    return spelled(value.item() if hasattr(value, "item") else value)

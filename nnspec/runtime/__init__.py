@@ -1,0 +1,1 @@
+"""A compiled model: its weights, inference and generation."""

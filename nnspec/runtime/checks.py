@@ -1,0 +1,89 @@
+"""Compiled code has no bounds checks, so whatever the bare network is given passes through here first."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from difflib import get_close_matches
+from typing import Any
+
+import numpy as np
+
+from nnspec.errors import NnspecError
+from nnspec.graph.network import Network, NetworkInput
+from nnspec.runtime.minibatch import Arrays
+
+
+def checked_inputs(network: Network, x: Any) -> Arrays:
+    """`x` is a batch; for several inputs, a dict of batches by name, or a tuple of them in the order written."""
+    wanted = network.inputs
+    given = by_name([one.name for one in wanted], x)
+    inputs = {one.name: _checked_input(one, given[one.name]) for one in wanted}
+    if len({len(values) for values in inputs.values()}) > 1:
+        counts = ", ".join(f"{name} has {len(values)}" for name, values in inputs.items())
+        raise NnspecError(f"the inputs differ in their number of samples: {counts}")
+    return inputs
+
+
+def by_name(names: list[str], given: Any) -> Mapping[str, Any]:
+    if not isinstance(given, Mapping):
+        if len(names) == 1:
+            return {names[0]: given}
+        if isinstance(given, tuple | list) and len(given) == len(names):
+            return dict(zip(names, given))
+    elif set(given) == set(names):
+        return given
+    raise NnspecError(f"the network takes {', '.join(names)}", "give a dict with an array for each of these names")
+
+
+def _checked_input(wanted: NetworkInput, given: Any) -> np.ndarray:
+    values = _numbers(given, f"input {wanted.name!r}")
+    if values.shape[1:] != wanted.shape:
+        if not values.ndim or _without_ones(values.shape[1:]) != _without_ones(wanted.shape):
+            shape = ", ".join(map(str, wanted.shape))
+            help = "for one sample, add the batch's axis: x[None]" if values.shape == wanted.shape else None
+            message = f"input {wanted.name!r} takes a batch of shape [n, {shape}], but is given {list(values.shape)}"
+            raise NnspecError(message, help)
+        values = values.reshape(len(values), *wanted.shape)
+    if wanted.ids and values.size and not _are_ids(values, wanted.ids):
+        place = np.argwhere(~((values >= 0) & (values < wanted.ids) & (values == np.floor(values))))[0]
+        found = f"sample {place[0]} holds {values[tuple(place)]:g}"
+        raise NnspecError(f"input {wanted.name!r} takes ids from 0 to {wanted.ids - 1}, but {found}")
+    values = np.ascontiguousarray(values, np.float32)
+    return values if values.flags.aligned else values.copy()
+
+
+def _are_ids(values: np.ndarray, count: int) -> bool:
+    in_range = values.min() >= 0 and values.max() < count
+    return bool(in_range and (values.dtype.kind != "f" or (values == np.floor(values)).all()))
+
+
+def _without_ones(shape: tuple[int, ...]) -> list[int]:
+    return [length for length in shape if length != 1]
+
+
+def _numbers(given: Any, what: str) -> np.ndarray:
+    try:
+        values = np.asarray(given)
+    except ValueError:
+        raise NnspecError(f"the rows of {what} differ in length") from None
+    if values.dtype.kind not in "biuf":
+        raise NnspecError(f"{what} must be an array of real numbers, but it holds {values.dtype.name} values")
+    return values
+
+
+def checked_weights(network: Network, given: Mapping[str, Any]) -> Arrays:
+    weights = {}
+    for name, values in given.items():
+        if name not in network.parameters:
+            near = get_close_matches(str(name), network.parameters, 1)
+            help = f"did you mean {near[0]}?" if near else f"it has {', '.join(network.parameters) or 'none'}"
+            raise NnspecError(f"the network has no weight named {name!r}", help)
+        weights[name], shape = _numbers(values, name).astype(np.float32, order="C"), network.parameters[name].shape
+        if weights[name].shape != shape:
+            raise NnspecError(f"{name} has the shape {list(shape)}, but is given {list(weights[name].shape)}")
+    return weights
+
+
+def itemized(title: str, faults: list[str], most: int = 6) -> str:
+    more = [f"and {len(faults) - most} more"] if len(faults) > most else []
+    return "\n  ".join([title, *faults[:most], *more])

@@ -1,0 +1,65 @@
+"""A network on a back end: its weights, and the programs compiled for it so far."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Callable, Hashable, Iterable, Mapping
+from typing import Any, TypeVar
+
+import numpy as np
+
+from nnspec.backends import Backend
+from nnspec.data.preprocessing import Preprocessing
+from nnspec.graph.network import Network
+from nnspec.runtime.minibatch import Arrays, scaling_variables
+
+CHUNK_BYTES = 64 * 2**20
+SMALLEST_CHUNK = 8
+T = TypeVar("T")
+
+
+class Engine:
+    def __init__(self, network: Network, backend: Backend) -> None:
+        self.network = network
+        self.backend = backend
+        self.has_slots = False  # whether an optimizer has left anything in its variables
+        self._compiled: dict[Hashable, Any] = {}
+        self._constants: Arrays = {}
+
+    def once(self, key: Hashable, build: Callable[[], T]) -> T:
+        if key not in self._compiled:
+            self._compiled[key] = build()
+        return self._compiled[key]
+
+    def read(self, names: Iterable[str]) -> Arrays:
+        return {name: np.asarray(self.backend.read(name), np.float32, order="C") for name in names}
+
+    def write(self, values: Mapping[str, np.ndarray]) -> None:
+        for name, value in values.items():
+            self.backend.write(name, np.asarray(value, np.float32))
+
+    def hold(self, constants: Mapping[str, np.ndarray]) -> None:
+        """Writes variables that no program changes, unless they hold these values already."""
+        for name, value in constants.items():
+            if not np.array_equal(self._constants.get(name, ()), value):
+                self.write({name: value})
+                self._constants[name] = value
+
+    def scale_pixels(self, preprocessing: Preprocessing) -> None:
+        for name in pixel_inputs(preprocessing):
+            coding = preprocessing.inputs[name]
+            for held, values in zip(scaling_variables(name), (coding.scale or 1, coding.shift or 0)):
+                self.hold({held: np.broadcast_to(values, coding.shape[0]).reshape(-1, 1, 1)})
+
+
+def pixel_inputs(preprocessing: Preprocessing) -> tuple[str, ...]:
+    """The inputs that come as uint8, for compiled code to scale."""
+    return tuple(name for name, coding in preprocessing.inputs.items() if coding.dtype == "uint8")
+
+
+def chunk_size(network: Network, most: int) -> int:
+    """How many samples to take at a time when any number would do: `most`, or fewer if they are large."""
+    sample_bytes = 4 * sum(math.prod(step.shape) for step in network.steps.values())
+    while most > SMALLEST_CHUNK and most * sample_bytes > CHUNK_BYTES:
+        most //= 2
+    return most

@@ -1,0 +1,131 @@
+"""Runs the network in inference mode, on any number of samples, in chunks."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Hashable, Iterator
+from functools import lru_cache
+from typing import Any
+
+import numpy as np
+
+from nnspec.errors import NnspecError
+from nnspec.graph.network import Trace
+from nnspec.ir.program import Program
+from nnspec.ir.tensor import Tensor
+from nnspec.runtime.checks import checked_inputs
+from nnspec.runtime.engine import Engine, chunk_size
+from nnspec.runtime.minibatch import Arrays, Minibatch, input_table, lanes
+
+FEW, SOME, MANY = 8, 64, 256  # besides 1, the batches that a whole data set is taken in
+# `forward` is called again and again, so it repays a program that wastes fewer rows. Each holds a copy of the weights.
+CLOSER, MOST_BYTES = (1, 2, 4, 6, 8, 12, 16, 20, 24, 32, 40, 48, 64, 128, MANY), 2**30
+PASS_OVERHEAD = 4  # what one more pass through the weights costs, in samples
+MACS_PER_CALL = 4 * 10**9  # about a tenth of a second, so that Ctrl-C is seen to
+LEAST_MACS = 10**5  # counted for any sample, which bounds the rows of a call
+FLOAT32 = np.dtype(np.float32)
+Select = Callable[[Trace, Minibatch], dict[str, Tensor]]
+
+
+class Inference:
+    """Gives the tensors that `select` picks, each with a value per sample."""
+
+    def __init__(self, engine: Engine, pixels: tuple[str, ...], select: Select) -> None:
+        self._engine, self._pixels, self._select = engine, pixels, select
+        self._some, self._many = chunk_size(engine.network, SOME), chunk_size(engine.network, MANY)
+        self._most = self._many * max(1, MACS_PER_CALL // (self._many * (engine.network.macs + LEAST_MACS)))
+        self._programs: dict[int, tuple[Any, int]] = {}
+        self._in_order = lru_cache(64)(lambda count: _call_for(*self._closest(count), np.arange(count)))
+
+    def program(self, count: int) -> tuple[Any, int]:
+        """The program that suits a data set of this many samples, and its capacity."""
+        few_to_spare = -count % self._many <= count // 8
+        return self._for(1 if count <= 1 else FEW if count <= 2 * FEW else self._many if few_to_spare else self._some)
+
+    def _closest(self, count: int) -> tuple[Any, int]:
+        held = sum(program.memory_bytes for program, _ in self._programs.values())
+        sizes = [size for size in CLOSER if size <= self._many] if held < MOST_BYTES else list(self._programs)
+        return self._for(min(sizes, key=lambda size: -(-count // size) * (size + PASS_OVERHEAD)))
+
+    def _for(self, samples: int) -> tuple[Any, int]:
+        if samples not in self._programs:
+            capacity = self._engine.backend.capacity(samples)
+            batch = Minibatch(self._engine.network, capacity, self._pixels)
+            stage = Program(self._select(self._engine.network.trace(batch.inputs), batch))
+            self._programs[samples] = self._engine.backend.compile(stage), capacity
+        return self._programs[samples]
+
+    def whole(self, tables: Arrays, count: int) -> Arrays:
+        """The results for all `count` rows of the tables. A small batch takes the least Python that will do."""
+        if not 0 < count <= self._most:
+            return self._none(tables) if not count else joined(list(self._slices(tables, count)))
+        program, tables["rows"] = self._in_order(count)
+        results = program(tables, len(tables["rows"]))
+        for name, values in results.items():
+            results[name] = _samples(values, count)
+        return results
+
+    def pieces(self, tables: Arrays, rows: np.ndarray, among: int) -> Iterator[Arrays]:
+        """The results for these rows, some at a time. They are part of `among` samples, which picks the program."""
+        for start in range(0, len(rows), self._most):
+            some = rows[start : start + self._most]
+            program, filled = _call_for(*self.program(among), some)
+            results = program(tables | {"rows": filled}, len(filled))
+            yield {name: _samples(values, len(some)) for name, values in results.items()}
+
+    def _slices(self, tables: Arrays, count: int) -> Iterator[Arrays]:
+        """Row numbers stay small, since compiled code holds them as float32."""
+        for start in range(0, count, self._most):
+            some = {name: values[start : start + self._most] for name, values in tables.items()}
+            yield self.whole(some, min(self._most, count - start))
+
+    def _none(self, tables: Arrays) -> Arrays:
+        blank = {name: np.zeros((1, *values.shape[1:]), values.dtype) for name, values in tables.items()}
+        return {name: values[:0] for name, values in self.whole(blank, 1).items()}
+
+
+class Forward:
+    """The bare network. An array that is just as compiled code wants it goes straight in."""
+
+    def __init__(self, engine: Engine) -> None:
+        self._network, self._run = engine.network, outputs(engine)
+        first, *others = engine.network.inputs
+        self._table, self._plain_shape = input_table(first.name), None if others or first.ids else first.shape
+
+    def __call__(self, x: Any) -> Arrays:
+        if type(x) is np.ndarray and x.dtype is FLOAT32 and x.shape[1:] == self._plain_shape and x.flags.carray:
+            return self._run.whole({self._table: x}, len(x))
+        tables = {input_table(name): values for name, values in checked_inputs(self._network, x).items()}
+        return self._run.whole(tables, len(tables[self._table]))
+
+
+def _call_for(program: Any, capacity: int, rows: np.ndarray) -> tuple[Any, np.ndarray]:
+    steps = -(-len(rows) // capacity)
+    return program, lanes(rows[None], steps * capacity).reshape(steps, capacity)
+
+
+def _samples(values: np.ndarray, count: int) -> np.ndarray:
+    """The first samples of [steps, capacity, ...]."""
+    return values[0, :count] if len(values) == 1 else values.reshape(-1, *values.shape[2:])[:count]
+
+
+def joined(pieces: list[Arrays]) -> Arrays:
+    if len(pieces) == 1:
+        return pieces[0]
+    return {name: np.concatenate([piece[name] for piece in pieces]) for name in pieces[0]}
+
+
+def inference(engine: Engine, key: Hashable, pixels: tuple[str, ...], select: Select) -> Inference:
+    return engine.once(("inference", key, pixels), lambda: Inference(engine, pixels, select))
+
+
+def outputs(engine: Engine, pixels: tuple[str, ...] = (), layer: str | None = None) -> Inference:
+    """Gives the network's outputs, or the value of one step."""
+    if layer is None:
+        return inference(engine, "outputs", pixels, lambda trace, batch: dict(trace.outputs))
+    if layer not in engine.network.results:
+        from difflib import get_close_matches
+
+        near = get_close_matches(layer, engine.network.results, 1)
+        help = f"did you mean {near[0]}?" if near else "`nnspec inspect` lists the steps"
+        raise NnspecError(f"the network has no step named {layer!r}", help)
+    return inference(engine, ("value", layer), pixels, lambda trace, batch: {layer: trace.values[layer]})

@@ -1,0 +1,110 @@
+"""How a batch gets into a stage: whole tables, and for each step the rows to gather from them.
+
+A short batch fills its spare lanes with copies of its first row, written as -1 - row. Those lanes therefore compute
+nothing that a real sample does not, and are left out of every sum.
+"""
+
+from __future__ import annotations
+
+import zlib
+from collections.abc import Collection, Mapping
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from nnspec.data.splits import SampleBlock
+from nnspec.graph.network import Network
+from nnspec.ir.reductions import total
+from nnspec.ir.scalar import maximum, where
+from nnspec.ir.sources import feed, random_bits, table, variable
+from nnspec.ir.tensor import Batch, Origin, Shape, Tensor, originating
+from nnspec.ir.views import gather
+
+Arrays = dict[str, np.ndarray]
+
+
+def input_table(name: str) -> str:
+    return f"input {name}"
+
+
+def target_table(name: str) -> str:
+    return f"target {name}"
+
+
+def scaling_variables(name: str) -> tuple[str, str]:
+    return f"scale of {name}", f"shift of {name}"
+
+
+def tables(inputs: Mapping[str, np.ndarray], targets: Mapping[str, np.ndarray]) -> Arrays:
+    named = {input_table(name): values for name, values in inputs.items()}
+    return named | {target_table(name): values for name, values in targets.items()}
+
+
+class Minibatch:
+    """One step's samples, as tensors. The inputs named in `pixels` are uint8, and are scaled by channel."""
+
+    def __init__(self, network: Network, capacity: int, pixels: Collection[str]) -> None:
+        with originating(Origin("batch", "gather the batch")):
+            rows = feed("rows", (Batch(capacity),))
+            self.keys = feed("keys", rows.shape)
+            self.live = rows > -1
+            self._rows = maximum(rows, -1 - rows)
+            self.inputs = {one.name: self._input(one.name, one.shape, one.name in pixels) for one in network.inputs}
+
+    def _input(self, name: str, shape: Shape, is_pixels: bool) -> Tensor:
+        values = gather(table(input_table(name), shape, "uint8" if is_pixels else "float32"), self._rows)
+        if not is_pixels:
+            return values
+        scale, shift = (variable(each, (shape[0], 1, 1)) for each in scaling_variables(name))
+        return values * scale + shift
+
+    def target(self, name: str, shape: Shape) -> Tensor:
+        return gather(table(target_table(name), shape), self._rows)
+
+    def total(self, per_sample: Tensor) -> Tensor:
+        return total(where(self.live, per_sample, 0))
+
+
+def lanes(rows: np.ndarray, capacity: int) -> np.ndarray:
+    """The `rows` feed, from [steps, samples] rows."""
+    filled = np.empty((len(rows), capacity), np.float32)
+    filled[:, : rows.shape[1]] = rows
+    filled[:, rows.shape[1] :] = -1 - rows[:, :1]
+    return filled
+
+
+@dataclass(frozen=True)
+class Batches:
+    """Consecutive batches of one size. `rows` is [steps, samples]: all of each batch, or a part that starts at
+    `offset`."""
+
+    tables: Arrays
+    rows: np.ndarray
+    size: int
+    offset: int = 0
+    first_step: int = 0
+    seed: int = 0
+
+    @classmethod
+    def of(cls, block: SampleBlock, steps: int, size: int, offset: int, first_step: int, seed: int) -> Batches:
+        rows = block.rows.reshape(steps, len(block.rows) // steps)
+        return cls(tables(block.inputs, block.targets), rows, size, offset, first_step, seed)
+
+    def __len__(self) -> int:
+        return len(self.rows)
+
+    def some(self, start: int, stop: int) -> Batches:
+        return replace(self, rows=self.rows[start:stop], first_step=self.first_step + start)
+
+    def part(self, start: int, stop: int) -> Batches:
+        """Some of the samples of each batch."""
+        return replace(self, rows=self.rows[:, start:stop], offset=self.offset + start)
+
+    def feeds(self, capacity: int, random: bool) -> Arrays:
+        feeds = {"rows": lanes(self.rows, capacity), "share": np.full(len(self), 1 / self.size, np.float32)}
+        if random:
+            steps = np.arange(self.first_step, self.first_step + len(self)).astype(np.uint32)
+            stream = steps[:, None] ^ np.uint32(zlib.crc32(str(self.seed).encode()))
+            positions = np.arange(self.offset, self.offset + capacity, dtype=np.uint32)
+            feeds["keys"] = random_bits(stream, positions).astype(np.float32)
+        return self.tables | feeds

@@ -1,0 +1,126 @@
+"""Saves a run as it goes, and takes it up again."""
+
+from __future__ import annotations
+
+import io
+import logging
+import time
+from pathlib import Path
+from typing import Any
+
+from nnspec.argument_types import spelled
+from nnspec.data.csv_output import write_csv
+from nnspec.data.dataset import Dataset, differences
+from nnspec.errors import NnspecError
+from nnspec.graph.nodes import LayerNode
+from nnspec.runtime.checks import itemized
+from nnspec.runtime.learner import Learner
+from nnspec.runtime.minibatch import Arrays
+from nnspec.storage import model_file, run_folder
+from nnspec.storage.loading import MODEL_FILE
+from nnspec.training.interrupts import uninterrupted
+from nnspec.training.progress import Record
+from nnspec.training.trainer import Trainer, Watcher
+
+log = logging.getLogger(__name__)
+BEST = ":best"
+# Epochs that are over in less than a second are saved only so often that saving takes a tenth of the time.
+SAVING_SHARE, QUICK_SECONDS = 0.1, 1.0
+
+
+class Checkpoints(Watcher):
+    """The checkpoint is written first and holds everything, so the other files can always be made again from it."""
+
+    def __init__(self, folder: Path, learner: Learner, dataset: Dataset) -> None:
+        self._folder, self._learner, self._dataset = folder, learner, dataset
+        self._header = learner.header()
+        self._identity = identity(learner)
+        self._saved_at, self._saving_seconds = time.monotonic(), 0.0
+        self._saved: tuple[int, int] | None = None
+        self._model_step: int | None = None
+
+    def stepped(self, trainer: Trainer) -> None:
+        if time.monotonic() - self._saved_at >= 60 * trainer.settings.checkpoint_minutes:
+            self.save(trainer)
+
+    def recorded(self, trainer: Trainer, record: Record) -> None:
+        if time.monotonic() - self._saved_at >= min(self._saving_seconds / SAVING_SHARE, QUICK_SECONDS):
+            self.save(trainer)
+
+    def save(self, trainer: Trainer) -> None:
+        progress, start = trainer.progress, time.monotonic()
+        if not progress.step or self._saved == (progress.step, len(progress.history)):
+            return
+        with uninterrupted():
+            is_best = trainer.best is not None and progress.best_step == progress.step
+            weights = trainer.best if trainer.best and is_best else self._learner.state()
+            arrays = weights | trainer.engine.read(trainer.stepper.learning.slots)
+            if trainer.best and not is_best:
+                arrays |= {name + BEST: values for name, values in trainer.best.items()}
+            run = {"progress": vars(progress), "spec": self._identity, "data": self._dataset.fingerprint}
+            model_file.write(self._folder / run_folder.CHECKPOINT, arrays, self._header | {"run": run})
+            self._save_model(trainer, weights)
+            self._save_metrics(progress.history)
+            if self._saved is None:
+                run_folder.record_data(self._folder, self._learner.spec.data, trainer.settings.seed, run["data"])
+        self._saved = progress.step, len(progress.history)
+        self._saved_at = time.monotonic()
+        self._saving_seconds = self._saved_at - start
+
+    def keep_best(self, trainer: Trainer) -> None:
+        """After a failure, when the current weights are not to be trusted."""
+        if trainer.best and self._saved:
+            self._save_model(trainer, trainer.best)
+
+    def _save_model(self, trainer: Trainer, latest: Arrays) -> None:
+        step = trainer.progress.best_step if trainer.best else trainer.progress.step
+        if step != self._model_step:
+            model_file.write(self._folder / MODEL_FILE, trainer.best or latest, self._header)
+            self._model_step = step
+
+    def _save_metrics(self, history: list[Record]) -> None:
+        columns, text = list({name: None for record in history for name in record}), io.StringIO()
+        write_csv(text, columns or ["epoch", "loss"], ([record.get(name) for name in columns] for record in history))
+        model_file.write_atomically(self._folder / run_folder.METRICS, text.getvalue().encode())
+
+
+def identity(learner: Learner) -> dict[str, str]:
+    """What must stay as it is for a run to go on. Comments, layout, the run's length and its patience may change."""
+    settings = learner.settings
+    described = {f"step {name}": _described(step) for name, step in learner.network.steps.items()}
+    described["train.loss"] = learner.objective(settings).text
+    keys = ("optimizer", "schedule", "batch", "shuffle", "clip", "seed", "freeze", "validate_every")
+    return described | {f"train.{key}": str(getattr(settings, key)) for key in keys}
+
+
+def _described(step: LayerNode) -> str:
+    """By its arguments' values, since a constant may change while its text stays."""
+    if not step.inputs:
+        return f"input {list(step.shape)}" + (f" of {step.ids}" if step.ids else "")
+    arguments = ", ".join(f"{name}={spelled(value)}" for name, value in step.arguments.items() if value is not None)
+    shared = f" with the weights of {step.owner}" if step.owner not in ("", step.name) else ""
+    return f"{step.kind}({arguments}) of {', '.join(step.inputs)}{shared}"
+
+
+def read(folder: Path, learner: Learner) -> tuple[Arrays, dict[str, Any]] | None:
+    """The folder's checkpoint, which must be of this spec and this data."""
+    path = folder / run_folder.CHECKPOINT
+    if not path.exists():
+        log.info(f"{folder} has no checkpoint yet, so this run starts from the beginning")
+        return None
+    arrays, header = model_file.read(path)
+    if "run" not in header:
+        raise NnspecError(f"{path} is a model, not a checkpoint")
+    changes = differences(header["run"]["spec"], identity(learner))
+    changes += differences(header["run"]["data"], learner.dataset.fingerprint)
+    if changes:
+        message = itemized(f"{folder} cannot be resumed, as this is another run:", changes)
+        raise NnspecError(message, "give the same spec, data and options as before, or start anew with another --out")
+    return arrays, header
+
+
+def restore(trainer: Trainer, arrays: Arrays, header: dict[str, Any]) -> None:
+    vars(trainer.progress).update(header["run"]["progress"])
+    trainer.engine.write({name: values for name, values in arrays.items() if not name.endswith(BEST)})
+    if trainer.job.validation and trainer.progress.best_score is not None:
+        trainer.best = {name: arrays.get(name + BEST, arrays[name]) for name in trainer.engine.network.parameters}

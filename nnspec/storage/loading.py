@@ -1,0 +1,100 @@
+"""Opens a spec, a model file or a run folder, without compiling anything."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from dataclasses import asdict, dataclass
+from os import PathLike
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+from nnspec.config.request import DataShapes
+from nnspec.errors import NnspecError
+from nnspec.frontend.spec import Overrides, Spec
+from nnspec.graph.network import Network
+
+if TYPE_CHECKING:
+    import numpy as np
+
+    from nnspec.data.preprocessing import Preprocessing
+
+MODEL_FILE = "model.safetensors"
+
+
+@dataclass(frozen=True)
+class ModelSource:
+    """A spec; and for a saved model, its weights, what its data told the spec, and how that data was read."""
+
+    spec: Spec
+    weights: dict[str, np.ndarray] | None = None
+    data_shapes: DataShapes | None = None
+    preprocessing: Preprocessing | None = None
+    folder: Path | None = None  # where a saved model lies
+
+    @property
+    def network(self) -> Network:
+        """Without opening any data."""
+        return self.spec.network(self.data_shapes)
+
+
+def open_source(path: str | PathLike[str], overrides: Overrides | None = None) -> ModelSource:
+    path = Path(path)
+    if path.is_dir():
+        if not (path / MODEL_FILE).exists():
+            raise NnspecError(f"{path} is a folder, and holds no {MODEL_FILE}")
+        path = path / MODEL_FILE
+    if not is_model(path):
+        return ModelSource(Spec.from_path(path, overrides))
+
+    from nnspec.storage import model_file
+
+    return restored(*model_file.read(path), overrides, path)
+
+
+def source_from_text(text: str, overrides: Overrides | None = None) -> ModelSource:
+    if not isinstance(text, str) or (text.endswith((".nn", ".safetensors")) and "\n" not in text):
+        raise NnspecError("nnspec.compile takes the text of a spec", "for a file, use nnspec.load")
+    return ModelSource(Spec.from_text(text, overrides))
+
+
+def is_model(path: Path) -> bool:
+    """By its name, or by how a safetensors file starts: a length of eight bytes, then a JSON object."""
+    if path.is_dir() or path.suffix == ".safetensors":
+        return True
+    if path.suffix == ".nn" or not path.is_file():
+        return False
+    with path.open("rb") as file:
+        return file.read(9)[5:] == b"\0\0\0{"
+
+
+def header(
+    stored_spec: dict[str, Any], data_shapes: DataShapes | None, preprocessing: Preprocessing | None
+) -> dict[str, Any]:
+    """What a model file holds beside its weights."""
+    return {
+        "spec": stored_spec,
+        "facts": asdict(data_shapes) if data_shapes else None,
+        "preprocessing": preprocessing.to_json() if preprocessing else None,
+    }
+
+
+def restored(
+    arrays: Mapping[str, np.ndarray], header: Mapping[str, Any], overrides: Overrides | None, path: Path | None = None
+) -> ModelSource:
+    from nnspec.data.preprocessing import Preprocessing
+
+    spec, data_shapes = Spec.from_stored(header["spec"], overrides), None
+    if record := header["facts"]:
+        data_shapes = DataShapes(
+            **record | {"shapes": {name: tuple(shape) for name, shape in record["shapes"].items()}}
+        )
+    parameters = spec.network(data_shapes).parameters
+    for name, wanted in parameters.items():
+        if name not in arrays or arrays[name].shape != wanted.shape:
+            found = f"one of {list(arrays[name].shape)}" if name in arrays else "none"
+            message = f"{path}: the network needs a {name} of {list(wanted.shape)}, but the model has {found}"
+            raise NnspecError(message, "--set cannot change the shapes of a trained model" if overrides else None)
+    preprocessing = Preprocessing.from_json(header["preprocessing"]) if header["preprocessing"] else None
+    return ModelSource(
+        spec, {name: arrays[name] for name in parameters}, data_shapes, preprocessing, path and path.parent
+    )

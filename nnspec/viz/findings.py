@@ -1,0 +1,108 @@
+"""How a finished run's model does, sample by sample, on the data that it saw least."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from nnspec.data.dataset import Dataset
+from nnspec.data.target_coding import TargetCoding
+from nnspec.runtime.minibatch import Arrays
+from nnspec.runtime.predictions import PARTS
+from nnspec.training.trainer import Trainer
+
+MOST_SAMPLES = 10_000
+MOST_MISTAKES = 16
+_MOST_PAIRS = 500
+
+
+@dataclass(frozen=True)
+class TargetFindings:
+    coding: TargetCoding
+    classifies: bool
+    metrics: dict[str, float]
+    baseline: dict[str, float]
+    details: dict[str, Any]
+    pairs: np.ndarray  # for a vector of numbers, some samples' true and predicted values: [samples, 2, features]
+
+
+@dataclass(frozen=True)
+class Mistake:
+    """Targets and guesses are coded, as the loss reads them."""
+
+    where: str
+    loss: float
+    inputs: Arrays
+    targets: Arrays
+    guesses: Arrays
+
+
+@dataclass(frozen=True)
+class Findings:
+    samples: str  # which they are, in words
+    loss: float
+    targets: dict[str, TargetFindings]
+    mistakes: list[Mistake]  # the worst first
+
+
+def examine(trainer: Trainer, dataset: Dataset) -> Findings:
+    """Validation rows come first, since their program is compiled already and a test set should be looked at once."""
+    part = next(name for name in ("validation", "test", "train") if dataset.splits.get(name))
+    split, evaluator = dataset.splits[part], trainer.evaluator
+    positions = np.linspace(0, len(split), min(len(split), MOST_SAMPLES), endpoint=False).astype(int)
+    codings, classifying = dataset.preprocessing.targets, trainer.job.task.objective.classifying
+    tallies = evaluator.tallies()
+    losses, wrong = [], []
+    pairs: dict[str, list[np.ndarray]] = {name: [] for name in tallies}
+    for results, guesses, targets in evaluator.pieces(split, positions):
+        losses.append(results["loss"].copy())
+        wrong.append(np.zeros(len(losses[-1]), bool))
+        for name, tally in tallies.items():
+            tally.add(guesses[name], targets[name])
+            right = guesses[name] == (targets[name] > 0.5 if codings[name].kind == "binary" else targets[name])
+            wrong[-1] |= ~right.reshape(len(right), -1).all(axis=1)
+            if name not in classifying and len(codings[name].shape) == 1:
+                pairs[name].append(codings[name].to_units(np.stack([targets[name], guesses[name]], axis=1)))
+
+    loss = np.concatenate(losses)
+    by_loss = np.argsort(-loss, kind="stable")
+    worst = positions[by_loss[np.concatenate(wrong)[by_loss]][:MOST_MISTAKES]]
+    found = {
+        name: TargetFindings(
+            codings[name], name in classifying, tally.metrics(), tally.baseline(), tally.details(), _some(pairs[name])
+        )
+        for name, tally in tallies.items()
+    }
+    count = f"{len(positions):,}" + (f" of {len(split):,}" if len(positions) < len(split) else "")
+    mistakes = _mistakes(trainer, dataset, part, worst) if len(worst) else []
+    return Findings(f"{PARTS[part]} ({count} samples)", float(loss.mean(dtype=float)), found, mistakes)
+
+
+def _some(pairs: list[np.ndarray]) -> np.ndarray:
+    values = np.concatenate(pairs) if pairs else np.empty((0, 2, 0))
+    return values[:: 1 + len(values) // _MOST_PAIRS]
+
+
+def _mistakes(trainer: Trainer, dataset: Dataset, part: str, positions: np.ndarray) -> list[Mistake]:
+    split, source = dataset.splits[part], dataset.parts.get(part)
+    block = split.block(positions)
+    answers = [
+        (float(loss), _sample(targets, number), _sample(guesses, number))
+        for results, guesses, targets in trainer.evaluator.pieces(split, positions)
+        for number, loss in enumerate(results["loss"])
+    ]
+    places = [f"sample {position + 1}" for position in positions]
+    if source:
+        rows, origin = source.rows[positions], source.origin
+        places = [origin.place(row) if origin.place else f"sample {row + 1}" for row in rows.tolist()]
+        places = origin.label(rows) if origin.label else places
+    return [
+        Mistake(place, loss, _sample(block.inputs, row), targets, guesses)
+        for place, row, (loss, targets, guesses) in zip(places, block.rows, answers)
+    ]
+
+
+def _sample(arrays: Arrays, row: int) -> Arrays:
+    return {name: np.array(values[row]) for name, values in arrays.items()}

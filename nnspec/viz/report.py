@@ -1,0 +1,91 @@
+"""A run's report.html: one file that needs no network and runs no script."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Any
+
+from nnspec.data.dataset import Dataset
+from nnspec.frontend.spec import Spec
+from nnspec.storage.model_file import write_atomically
+from nnspec.storage.run_folder import REPORT
+from nnspec.training.run import Run
+from nnspec.training.trainer import Trainer
+from nnspec.viz import scores
+from nnspec.viz.curves import Record, counts_epochs, curves
+from nnspec.viz.drawing import draw
+from nnspec.viz.filters import first_layer
+from nnspec.viz.findings import examine
+from nnspec.viz.markup import Markup, tag
+from nnspec.viz.mistakes import worst_mistakes
+from nnspec.viz.overview import highlighted, step_table
+
+_POLICY = "default-src 'none'; img-src data:; style-src 'unsafe-inline'"
+_LONGEST_SPEC = 20_000  # characters; a spec with more holds inline data
+
+
+def write_report(run: Run, spec: Spec, dataset: Dataset) -> None:
+    """The run's engine must hold the weights that were saved."""
+    trainer, network = run.trainer, run.trainer.engine.network
+    findings = examine(trainer, dataset)
+    kept = next((record for record in run.history if record["step"] == trainer.progress.best_step), None)
+    kept = kept if trainer.best else None
+    steps = tag("details", tag("summary", "Every step"), step_table(network))
+    sections = {
+        "Training": [tag("p", _settings(trainer)), tag("div", curves(run.history, kept), class_="charts")],
+        **dict(scores.predictions(findings)),
+        "Worst mistakes": worst_mistakes(findings, dataset.preprocessing),
+        "First layer": first_layer(network, trainer.engine.read),
+        "Network": [draw(network), steps],
+        "Spec": list(_spec(spec)),
+    }
+    body = [
+        tag("h1", network.name),
+        tag("p", f"{_weights(run, kept)}, measured on {findings.samples}."),
+        scores.headline(findings),
+        tag("article", [tag("section", tag("h2", title), parts) for title, parts in sections.items() if parts]),
+    ]
+    write_atomically(run.folder / REPORT, _page(f"{network.name}: training report", body).encode())
+
+
+def _page(title: str, body: Any) -> str:
+    head = [
+        tag("meta", charset="utf-8"),
+        tag("meta", name="viewport", content="width=device-width, initial-scale=1"),
+        tag("meta", http_equiv="Content-Security-Policy", content=_POLICY),
+        tag("title", title),
+        tag("style", Markup(Path(__file__).with_name("report.css").read_text(encoding="utf-8"))),
+    ]
+    return f"<!doctype html>\n{tag('html', tag('head', head), tag('body', tag('main', body)), lang='en')}\n"
+
+
+def _weights(run: Run, kept: Record | None) -> str:
+    clock = "epoch" if counts_epochs(run.history) else "step"
+    last = f"{run.history[-1][clock]:,}"
+    if kept:
+        return f"The weights of {clock} {kept[clock]:,} of {last}, which had the best validation loss"
+    return f"The weights after {clock} {last}"
+
+
+def _settings(trainer: Trainer) -> str:
+    settings, job = trainer.settings, trainer.job
+    schedule = "" if settings.schedule.name == "constant" else f" and the schedule {settings.schedule}"
+    samples = f"{len(job.train):,} samples in batches of {trainer.batch:,}"
+    kept = " Dashes mark the kept weights." if trainer.best else ""
+    return f"Minimising {job.task.objective.text} on {samples}, with {settings.optimizer}{schedule}.{kept}"
+
+
+def _spec(spec: Spec) -> Iterator[Markup]:
+    if spec.overrides:
+        yield tag("p", "With ", ", ".join(f"{name}={value}" for name, value in _shown_overrides(spec).items()), ".")
+    for file in spec.files.all:
+        source = file.span.source
+        yield tag("h3", Path(source.name).name)
+        yield highlighted(source.text[:_LONGEST_SPEC] + "\n…" * (len(source.text) > _LONGEST_SPEC))
+
+
+def _shown_overrides(spec: Spec) -> dict[str, str]:
+    """A report is passed around, so paths from the command line are cut down to their last part."""
+    kept = spec.stored()["overrides"]
+    return {name: kept.get(name) or Path(value.strip("\"')")).name for name, value in spec.overrides.items()}

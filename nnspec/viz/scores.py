@@ -1,0 +1,70 @@
+"""Shows how well a model does: its figures beside a naive baseline's, and where its predictions fall."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+
+import numpy as np
+
+from nnspec.viz.charts import confusion_matrix, scatter
+from nnspec.viz.findings import Findings, TargetFindings
+from nnspec.viz.markup import Markup, figure, table, tag, visible
+
+_LARGEST_MATRIX, _MOST_PAIRS, _MOST_PLOTS = 20, 12, 6
+
+
+def headline(findings: Findings) -> Markup:
+    tiles = [_tile("loss", findings.loss)]
+    for name, target in findings.targets.items():
+        prefix = f"{name} " * (len(findings.targets) > 1)
+        naive = "guessing the commonest" if target.classifies else "guessing the mean"
+        for metric, value in target.metrics.items():
+            beside = f"{naive}: {figure(target.baseline[metric])}" if target.coding.baseline else ""
+            tiles.append(_tile(prefix + metric, value, beside))
+    return tag("div", tiles, class_="tiles")
+
+
+def _tile(name: str, value: float, beside: str = "") -> Markup:
+    return tag("div", tag("small", name), tag("b", figure(value)), tag("small", beside))
+
+
+def predictions(findings: Findings) -> Iterator[tuple[str, list[Markup]]]:
+    """A titled section for each target."""
+    for name, target in findings.targets.items():
+        suffix = f": {name}" * (len(findings.targets) > 1)
+        if target.classifies:
+            yield f"Confusion{suffix}", _confusion(target)
+        else:
+            yield f"Predictions{suffix}", _plots(name, target)
+
+
+def _confusion(target: TargetFindings) -> list[Markup]:
+    labels, counts = [visible(str(label)) for label in target.details["classes"]], target.details["confusion"]
+    classes = [(label, found) for label, found in zip(labels, target.details["per_class"]) if found["count"]]
+    if len(labels) <= _LARGEST_MATRIX:
+        parts = [confusion_matrix(labels, counts)]
+    else:
+        classes = sorted(classes, key=lambda pair: -pair[1]["count"])[:_MOST_PAIRS]
+        parts = [tag("div", tag("p", "The commonest confusions."), _pairs(labels, counts))] if counts else []
+    columns = ("count", "precision", "recall", "f1")
+    rows = [[label, *(figure(found[column]) for column in columns)] for label, found in classes]
+    note = tag("p", f"The commonest of {len(labels):,} classes.") if len(labels) > _LARGEST_MATRIX else None
+    return [tag("div", parts, tag("div", note, table(["class", *columns], rows)), class_="row")]
+
+
+def _pairs(labels: list[str], counts: list[list[int]]) -> Markup:
+    wrong = np.array(counts) * (1 - np.eye(len(labels), dtype=int))
+    worst = zip(*np.unravel_index(np.argsort(-wrong, axis=None, kind="stable")[:_MOST_PAIRS], wrong.shape))
+    rows = [[labels[true], labels[guess], f"{wrong[true, guess]:,}"] for true, guess in worst if wrong[true, guess]]
+    return table(["true", "predicted", "count"], rows, words=2)
+
+
+def _plots(name: str, target: TargetFindings) -> list[Markup]:
+    features, plots = target.pairs.shape[2], []
+    named = target.coding.columns if len(target.coding.columns) == features else ()
+    for number in range(min(features, _MOST_PLOTS)):
+        points = target.pairs[:, :, number]
+        title = named[number] if named else f"{name} {number + 1}" if features > 1 else name
+        if finite := points[np.isfinite(points).all(axis=1)].tolist():
+            plots.append(scatter(title, finite))
+    return [tag("div", plots, class_="charts")] if plots else []
