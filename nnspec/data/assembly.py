@@ -9,7 +9,7 @@ from nnspec.config.request import DataRequest, DataShapes
 from nnspec.data.dataset import Dataset, coded_fields
 from nnspec.data.field_split import Augmentation, FieldSplit, digest
 from nnspec.data.fields import Field, feature_axis, per_feature
-from nnspec.data.input_coding import InputCoding, fit_scaling, oriented, unscaled_coding
+from nnspec.data.input_coding import InputCoding, fit_scaling, fixed_scaling, oriented, unscaled_coding
 from nnspec.data.parts import Kind, Part, Report, listed
 from nnspec.data.preprocessing import Preprocessing
 from nnspec.data.tables.schema import Schema
@@ -37,9 +37,10 @@ class Assembly:
         shapeless = [replace(want, shape=None) for want in self.request.targets]
         return replace(self, request=replace(self.request, targets=tuple(shapeless)))._preprocessing(inputs).data_shapes
 
-    def dataset(self) -> Dataset:
-        inputs = {name: self._with_scaling(name, coding) for name, coding in self._unscaled_inputs().items()}
-        preprocessing = self._preprocessing(inputs)
+    def dataset(self, fitted: Preprocessing | None = None) -> Dataset:
+        preprocessing = fitted or self._preprocessing(
+            {name: self._with_scaling(name, coding) for name, coding in self._unscaled_inputs().items()}
+        )
         coded: dict[int, tuple[dict[str, Field], dict[str, Field]]] = {}  # parts that share fields share arrays
         splits = {}
         for name, part in self.parts.items():
@@ -64,11 +65,14 @@ class Assembly:
 
     def _with_scaling(self, name: str, coding: InputCoding) -> InputCoding:
         train, normalize = self.parts["train"], self.settings.normalize
-        if (earlier := self._inherited_input(name, coding)) and normalize is None:
+        earlier = self._inherited_input(name, coding)
+        # `fit` may be given one batch after another, and the scaling must not follow each.
+        is_fitted = self.as_given and normalize and not fixed_scaling(coding, normalize)
+        if earlier and (normalize is None or (is_fitted and earlier.scale)):
             return replace(coding, scale=earlier.scale, shift=earlier.shift)
         if name in self.scaled:
             return self.scaled[name]
-        if self.as_given and coding.dtype == "float32":
+        if self.as_given and coding.dtype == "float32" and normalize is None:
             return replace(coding, pixels=coding.pixels and None)
         coding.check_kind(name, train.inputs[name].dtype, train.origin)
         normalize = normalize or self.default_normalize
@@ -81,7 +85,7 @@ class Assembly:
         if (
             not self.inherited
             or bool(self.inherited.schema) != bool(self.schema)
-            or (self.as_given and not coding.pixels)
+            or (self.as_given and not coding.pixels and self.settings.normalize is None)
         ):
             return None
         inputs = self.inherited.inputs

@@ -14,12 +14,12 @@ from nnspec.errors import NnspecError
 TABLE_SUFFIXES = (".csv", ".tsv", ".data", ".parquet")
 NOUNS = {"arrays": "arrays", "table": "a table", "series": "a time series", "images": "images", "text": "text"}
 
-_TABLE_KEYS = {"target", "drop", "categorical", "normalize", "encoding", "decimal", "dates", "header"}
+_TABLE_KEYS = {"target", "drop", "categorical", "numeric", "missing", "encoding", "decimal", "dates", "header"}
 _OWN_KEYS = {
     "arrays": {"x", "y", "target_is_input", "normalize", "augment"},
     "images": {"target_is_input", "normalize", "augment"},
-    "table": _TABLE_KEYS | {"target_is_input", "augment"},
-    "series": _TABLE_KEYS | {"target_is_input", "window", "horizon"},
+    "table": _TABLE_KEYS | {"target_is_input", "normalize", "augment", "group"},
+    "series": _TABLE_KEYS | {"target_is_input", "normalize", "window", "horizon", "time", "gaps"},
     "text": {"text", "window", "encoding"},
 }
 
@@ -61,6 +61,6 @@ def kind_of(settings: DataSettings) -> Kind:
         value = getattr(settings, key.name)
         if key.name not in allowed and value is not None and (key.default is None or value != key.default):
             spelt = key.name.replace("_is_", " = ")
-            what = "a table without `window`" if key.name == "horizon" and kind == "table" else NOUNS[kind]
+            what = "a table without `window`" if key.name in _OWN_KEYS["series"] and kind == "table" else NOUNS[kind]
             raise NnspecError(f"`{spelt}` does not apply to {settings.path or 'inline data'}, which is read as {what}")
     return kind

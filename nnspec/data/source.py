@@ -24,6 +24,7 @@ from nnspec.data.text.characters import Corpus
 from nnspec.errors import NnspecError
 
 _OPEN = DataRequest()  # leaves everything to the data
+_NO_KEYS = DataSettings()
 
 
 class DataSource:
@@ -37,9 +38,11 @@ class DataSource:
         self._images = functools.cache(lambda path: ImageFolder(path, progress, self._warnings))
 
     @classmethod
-    def from_arrays(cls, x: Any, y: Any, validation: float = 0.0) -> DataSource:
-        """Floats are used as given, and whole-number targets of a classifier are its class indices."""
-        source = cls(DataSettings(x=x, y=y, validation=validation))
+    def from_arrays(cls, x: Any, y: Any, validation: float = 0.0, settings: DataSettings = _NO_KEYS) -> DataSource:
+        """Takes `normalize`, `augment` and `target = input` from `settings`. Without `normalize`, floats are used as
+        given. Whole-number targets of a classifier are its class indices."""
+        given = DataSettings(x=x, y=y, validation=validation, target_is_input=settings.target_is_input and y is None)
+        source = cls(replace(given, normalize=settings.normalize, augment=settings.augment))
         source._as_given = True
         return source
 
@@ -55,11 +58,16 @@ class DataSource:
             return self._corpus.preprocessing(request, inherited).data_shapes
         return self._assembly(request, seed, inherited).data_shapes()
 
-    def prepare(self, request: DataRequest, seed: int, inherited: Preprocessing | None = None) -> Dataset:
-        """`inherited` belongs to a model that training starts from; its scaling, columns and classes come along."""
+    def prepare(
+        self, request: DataRequest, seed: int, inherited: Preprocessing | None = None, refit: bool = True
+    ) -> Dataset:
+        """`inherited` belongs to a model that training starts from; its scaling, columns and classes come along.
+
+        Without `refit`, nothing is fitted: the data is read exactly as it was in the run that `inherited` is from.
+        """
         if self.kind == "text":
             return self._corpus.dataset(request, inherited)
-        return self._assembly(request, seed, inherited).dataset()
+        return self._assembly(request, seed, inherited).dataset(None if refit else inherited)
 
     @functools.cached_property
     def _corpus(self) -> Corpus:
