@@ -123,13 +123,25 @@ class Statistics:
         self.count += count
 
     @property
+    def varies(self) -> np.ndarray:
+        """False for a feature that is constant but for rounding, which scaling would blow up."""
+        low, high = (np.where(np.isfinite(end), end, 0) for end in (self.low, self.high))
+        size = np.maximum(abs(low), abs(high))
+        # Timestamps agree in their first seven digits too, so float32's rounding counts only where it is small.
+        rounding = np.maximum(4 * np.spacing(size), np.minimum(size * 2**-22, 1e-4))
+        # What is left of a zero, as in 0.1 + 0.2 - 0.3, is tiny and has only a few bits.
+        leading_bits = np.frexp(size)[0] * 2**8
+        is_zero = (size < 1e-12) & (abs(leading_bits - np.rint(leading_bits)) < 1e-9)
+        return (high - low > rounding) & ~is_zero
+
+    @property
     def std(self) -> np.ndarray:
         """1 for a constant feature."""
-        return np.where(self.high > self.low, np.sqrt(self._squares / np.maximum(self.count, 1)), 1.0)
+        return np.where(self.varies, np.sqrt(self._squares / np.maximum(self.count, 1)), 1.0)
 
     @property
     def span(self) -> np.ndarray:
-        return np.where(self.high > self.low, self.high - self.low, 1.0)
+        return np.where(self.varies, self.high - self.low, 1.0)
 
 
 def feature_axis(shape: Shape) -> int:

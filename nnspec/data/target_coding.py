@@ -5,7 +5,9 @@ from __future__ import annotations
 import math
 import re
 from collections.abc import Iterable, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, replace
+from typing import Any
 
 import numpy as np
 
@@ -27,7 +29,7 @@ from nnspec.data.spelling import Spellings
 from nnspec.errors import NnspecError
 
 FEW_CLASSES = 20  # whole numbers with no more distinct values than this are guessed to be classes
-_WHOLE_NUMBER = re.compile(r"0|-?[1-9][0-9]{0,17}")
+_WHOLE_NUMBER = re.compile(r"0|-?[1-9][0-9]{0,19}")
 
 
 @dataclass(frozen=True)
@@ -64,7 +66,11 @@ class TargetCoding:
     def labels(self) -> np.ndarray:
         """The classes as the user knows them: whole numbers if all are, else words."""
         classes = self.classes or ()
-        return np.array(classes).astype(np.int64 if all(map(_WHOLE_NUMBER.fullmatch, classes)) else str)
+        if all(map(_WHOLE_NUMBER.fullmatch, classes)):
+            for dtype in np.int64, np.uint64:
+                with suppress(OverflowError):
+                    return np.array(list(map(int, classes)), dtype)
+        return np.array(classes, str)
 
     def to_units(self, values: np.ndarray) -> np.ndarray:
         if self.mean and self.std:
@@ -91,7 +97,7 @@ class TargetCoding:
                 indices = self._indices(values) if positions is None else positions[values.astype(np.intp)]
                 if (indices < 0).any():
                     first = np.unravel_index(indices.argmin(), indices.shape)
-                    label = raw.words[int(values[first])] if raw.words else f"{values[first]:g}"
+                    label = raw.words[int(values[first])] if raw.words else number_name(values[first])
                     where = origin.locate(int(rows[first[0]]))
                     raise NnspecError(f"{where}: {what} is {label!r}, but the classes are {listed(self.classes)}")
                 return indices.astype(np.float32)
@@ -116,7 +122,7 @@ def describe(name: str, raw: RawTarget) -> str:
     return f"the target {listed(raw.columns or [name])}"
 
 
-def number_name(value: float) -> str:
+def number_name(value: Any) -> str:
     return str(int(value)) if float(value).is_integer() else repr(float(value))
 
 
@@ -145,8 +151,8 @@ def _shaped(raw: RawTarget, coding: TargetCoding, what: str, origin: Provenance)
     if [size for size in row if size != 1] == [size for size in coding.row if size != 1]:
         return reshaped(values, coding.row)
     if coding.kind == "classes" and _is_one_hot(values, coding.shape):
-        labels = coding.labels if coding.labels.dtype.kind == "i" else np.arange(coding.shape[0])
-        return computed(len(values), (), int, lambda rows: labels[values[rows].argmax(axis=1)])
+        labels = coding.labels if coding.labels.dtype.kind in "iu" else np.arange(coding.shape[0])
+        return computed(len(values), (), labels.dtype, lambda rows: labels[values[rows].argmax(axis=1)])
     if len(coding.row) == 3 and row == (*coding.row[1:], coding.row[0]):
         return oriented(values, coding.row, what, origin)
 

@@ -35,3 +35,28 @@ def test_a_run_is_read_again_with_the_preprocessing_that_it_stored():
     x, y = fed(again.train)
     np.testing.assert_allclose(x, (X - 2 * X.mean(0)) / (2 * X.std(0)), atol=1e-5)
     np.testing.assert_allclose(y[:, 0], (Y - 2 * Y.mean()) / (2 * Y.std()), atol=1e-5)
+
+
+@pytest.mark.parametrize("kind", ["standard", "unit"])
+@pytest.mark.parametrize(
+    "values",
+    [(0.3, 0.1 + 0.2), (0.3, 1000.3 - 1000), (0.3, float(np.float32(0.3))), (1e15, 1e15 + 0.125), (0, 0.1 + 0.2 - 0.3)],
+)
+def test_a_feature_that_is_constant_but_for_rounding_is_not_blown_up(values, kind):
+    dataset = prepare(x=np.resize(values, (12, 1)), y=Y, normalize=Normalize(kind))
+    assert dataset.preprocessing.inputs["x"].scale == (1,)
+
+
+@pytest.mark.parametrize(("offset", "step"), [(1.7e9, 0.5), (1.7e18, 1e6), (0, 1.6e-19), (52.52, 1e-4)])
+def test_small_real_differences_are_scaled(offset, step):
+    x, _ = fed(prepare(x=offset + step * np.arange(12.0), y=Y, normalize=Normalize()).train)
+    np.testing.assert_allclose(x[:, 0], (np.arange(12) - 5.5) / np.arange(12).std(), atol=1e-3)
+
+
+@pytest.mark.parametrize("first", [10**17, 2**62, -(2**63), 2**64 - 3])
+def test_long_whole_labels_stay_distinct(first):
+    labels = [first, first + 1, first + 2]
+    for y in np.array(labels)[Y], np.array(labels).astype(str)[Y]:
+        dataset = prepare(None, request(output=(3,)), x=X, y=y)
+        assert fed(dataset.train)[1].tolist() == Y.tolist()
+        assert stored(dataset).targets["y"].decode(np.eye(3)).tolist() == labels
