@@ -144,12 +144,16 @@ class Assembly:
     def _read_through(self, splits: dict[str, FieldSplit]) -> dict[str, str]:
         """One pass over every sample finds bad values before training does, and repeats of training samples."""
         hashes = {name: split.hashes() for name, split in splits.items()}
-        seen = np.sort(hashes["train"][0] + hashes["train"][1])
+        whole_rows = {name: inputs + targets for name, (inputs, targets) in hashes.items()}
+        for name, part in self.parts.items():
+            if part.origin.row_hash and len(splits) > 1:
+                whole_rows[name] += part.origin.row_hash(part.rows)
+        seen = np.sort(whole_rows["train"])
         fingerprint: dict[str, str] = {}
         for name, (inputs, targets) in hashes.items():
             if name != "test":
                 fingerprint |= {f"{name} samples": f"{len(inputs):,}", f"{name} values": digest(inputs, targets)}
-            own = inputs + targets
+            own = whole_rows[name]
             repeats = (
                 np.count_nonzero(seen.take(np.searchsorted(seen, own), mode="clip") == own) if name != "train" else 0
             )

@@ -24,12 +24,16 @@ class RawTarget:
 
 @dataclass(frozen=True)
 class Provenance:
-    """Where samples came from. `place` describes a row's place there, for messages; `label` names it in results."""
+    """Where samples came from. `place` describes a row's place there, for messages; `label` names it in results.
+
+    `row_hash` gives a uint64 for all that the source holds of each row, if that is more than the network reads.
+    """
 
     name: str
     place: Callable[[int], str] | None = None
     label_name: str | None = None
     label: Callable[[np.ndarray], list[str]] | None = None
+    row_hash: Callable[[np.ndarray], np.ndarray] | None = None
 
     def locate(self, row: int) -> str:
         return f"{self.name}, {self.place(row) if self.place else f'sample {row + 1}'}"
