@@ -3,7 +3,6 @@
 import logging
 import os
 import shlex
-from enum import StrEnum
 from pathlib import Path
 from typing import Annotated, Any, Literal
 
@@ -12,18 +11,10 @@ import typer
 from nnspec.cli.output import say
 from nnspec.config.data import ColumnName, DataSettings
 from nnspec.config.request import TargetKind
-from nnspec.data.examples import copy_example, examples
 from nnspec.errors import NnspecError
 
 DEFAULT_EXAMPLE = "lenet"
-
-
-class ProblemKind(StrEnum):
-    classify = "classify"
-    regress = "regress"
-
-
-_TARGET_KINDS: dict[ProblemKind | None, TargetKind] = {ProblemKind.classify: "classes", ProblemKind.regress: "numbers"}
+_TARGET_KINDS: dict[str | None, TargetKind] = {"classify": "classes", "regress": "numbers"}
 
 
 def init(
@@ -38,7 +29,7 @@ def init(
     categorical: Annotated[list[str] | None, typer.Option(metavar="COLUMN", help="A column of categories.")] = None,
     window: Annotated[int | None, typer.Option(min=1, help="Forecast from this many earlier rows.")] = None,
     task: Annotated[
-        ProblemKind | None, typer.Option(help="Whether whole-number targets are classes or amounts.")
+        Literal["classify", "regress"] | None, typer.Option(help="Whether whole-number targets are classes or amounts.")
     ] = None,
     encoding: Annotated[str | None, typer.Option(metavar="NAME", help="Of a file that is not UTF-8.")] = None,
     decimal: Annotated[Literal[".", ","] | None, typer.Option(help="The decimal mark, if it is in doubt.")] = None,
@@ -49,9 +40,7 @@ def init(
 ) -> None:
     """Write a starting spec: a shipped example with its data, or one fitted to your data."""
     if data and example:
-        raise typer.BadParameter(
-            f"give an example or --data; to run one on your data: nnspec train {example}.nn --data"
-        )
+        raise typer.BadParameter(f"give an example or --data; to use both, run: nnspec train {example}.nn --data")
     keys: dict[str, Any] = {"target": _columns(target), "drop": _columns(drop), "categorical": _columns(categorical)}
     keys |= {"window": window, "encoding": encoding, "decimal": decimal, "dates": dates}
     keys = {key: value for key, value in keys.items() if value}
@@ -70,6 +59,8 @@ def _columns(names: list[str] | None) -> tuple[ColumnName, ...]:
 
 
 def _write_example(name: str | None, output: Path | None) -> Path:
+    from nnspec.cli.examples import copy_example, examples
+
     shipped = examples()
     spec = shipped.get((name or DEFAULT_EXAMPLE).removesuffix(".nn"))
     if not spec:
@@ -80,7 +71,7 @@ def _write_example(name: str | None, output: Path | None) -> Path:
     return output or Path(spec.name)
 
 
-def _write_starter(data: Path, keys: dict[str, Any], task: ProblemKind | None, output: Path | None) -> Path:
+def _write_starter(data: Path, keys: dict[str, Any], task: str | None, output: Path | None) -> Path:
     from nnspec.data.starter import starter_spec, survey
 
     name = data.resolve().name.split(".")[0] or "model"

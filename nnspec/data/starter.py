@@ -30,16 +30,18 @@ class Recipe:
 def survey(settings: DataSettings, kind: TargetKind | None, progress: bool) -> Dataset:
     """Reads the data as training will, so that its faults show now."""
     source = DataSource(settings, progress)
-    dataset = source.prepare(DataRequest(targets=(TargetRequest(kind=kind),)), seed=0)
+
+    def prepare(kind: TargetKind | None) -> Dataset:
+        return source.prepare(DataRequest(targets=(TargetRequest(kind=kind),)), seed=0)
+
+    dataset = prepare(kind)
     if not dataset.preprocessing.targets:
-        return source.prepare(
-            DataRequest(targets=(TargetRequest(kind="classes"),)), seed=0
-        )  # which says what is missing
+        return prepare("classes")  # which says what is missing
     target = _target(dataset)
     if not kind and source.kind in ("table", "series") and target.classes and target.labels.dtype.kind == "i":
         too_few_of_each = len(dataset.train) < 3 * len(target.classes) and len(target.classes) > 2
         if too_few_of_each or (source.kind == "series" and len(target.classes) > 2):
-            return source.prepare(DataRequest(targets=(TargetRequest(kind="numbers"),)), seed=0)
+            return prepare("numbers")
     return dataset
 
 
@@ -80,16 +82,16 @@ def _recipe(dataset: Dataset) -> Recipe:
         body = [f"input text: {list(shape)} of classes", "embedding(64)", "lstm(256)", "dense(classes) -> softmax"]
         return Recipe(body, "adam(lr=0.005)", 4000, (2, 30), clip=True)
 
-    answers = target.row if target.kind == "classes" else target.shape[:-1]  # the axes that have an answer each
+    positions = target.row if target.kind == "classes" else target.shape[:-1]  # the axes that have a target each
     last = "dense(classes) -> softmax" if target.classes else f"dense({target.shape[feature_axis(target.shape)]})"
-    if len(shape) == 1 and not answers:
+    if len(shape) == 1 and not positions:
         return _for_vectors(len(dataset.train), last)
-    if len(shape) == 2 and answers in ((), shape[:1]):
-        body = ["input sequence", "gru(32)" if answers else "gru(32, keep=last)", last]
+    if len(shape) == 2 and positions in ((), shape[:1]):
+        body = ["input sequence", "gru(32)" if positions else "gru(32, keep=last)", last]
         return Recipe(body, "adam(lr=0.01)", 2000, (10, 100), clip=True)
-    if len(shape) == 3 and not answers:
+    if len(shape) == 3 and not positions:
         return _for_images(shape, last)
-    if len(shape) == 3 and target.classes and answers == shape[1:]:
+    if len(shape) == 3 and target.classes and positions == shape[1:]:
         body = [f"input image: {list(shape)}", "for gap in [1, 2, 4, 8, 1] {"]
         body += ["  conv(32, 3, pad=gap, dilation=gap, bias=false) -> batchnorm -> relu", "}"]
         return Recipe([*body, "conv(classes, 1) -> softmax"], "adam(lr=0.005)", 1000, (10, 40), batch=8)

@@ -47,6 +47,7 @@ _WRITTEN_AS: dict[str, Any] = {
     "augment": tuple[Annotated[Choice, OneOf({"flip": lambda: RandomFlip(), "crop": crop})], ...],
     "init_from": Annotated[Choice, OneOf({"weights": weights})] | Path,
 }
+_ARITHMETIC = ("+", "-", "*", "/", "//", "%", "**")
 _NOT_KEYS = ("target_is_input", "expectations", "spans")
 _TEXT_KEYS = ("path", "test", "text", "encoding", "decimal")  # whose overrides need no quotes
 _MAYBE_TEXT_KEYS = ("validation", "target", "drop", "categorical", "init_from")
@@ -137,15 +138,7 @@ class SettingsBlock:
                 value = ConstantEvaluator().value(part, self.constants)
                 if isinstance(value, Word) and not node.span.source.text.startswith("(", part.span.end):
                     raise value.undefined(METRICS)
-        if not isinstance(node.claim, tree.OperatorExpr) or node.claim.operator in (
-            "+",
-            "-",
-            "*",
-            "/",
-            "//",
-            "%",
-            "**",
-        ):
+        if not isinstance(node.claim, tree.OperatorExpr) or node.claim.operator in _ARITHMETIC:
             raise error("bad-expression", "expected a comparison, such as `accuracy >= 0.9`", node.claim.span)
         self.fields["expectations"] = (*self.fields.get("expectations", ()), Expectation(node, self.constants))
 

@@ -169,6 +169,6 @@ def test_a_wrong_call_or_a_fault_gets_a_message_and_its_status(arguments, status
 
 def test_help_imports_nothing_heavy():
     script = (
-        "import sys, nnspec.cli; print(*{'numpy', 'numba', 'llvmlite', 'duckdb', 'PIL', 'lark'} & set(sys.modules))"
+        "import sys, nnspec.cli; print(*{'numpy', 'numba', 'llvmlite', 'pyarrow', 'PIL', 'lark'} & set(sys.modules))"
     )
     assert subprocess.check_output([sys.executable, "-c", script], text=True).strip() == ""

@@ -14,8 +14,8 @@ from data_helpers import csv_text, write
 
 from nnspec.bundled_files import SPECS
 from nnspec.cli import main
+from nnspec.cli.examples import examples
 from nnspec.data.downloads import DOWNLOADS, Download
-from nnspec.data.examples import examples
 
 
 @pytest.fixture

@@ -133,9 +133,9 @@ def test_one_column_with_decimal_commas(tmp_path):
 
 
 def test_gzip_parquet_and_capital_suffixes(tmp_path):
-    duckdb = pytest.importorskip("duckdb")
+    arrow_csv, parquet = pytest.importorskip("pyarrow.csv"), pytest.importorskip("pyarrow.parquet")
     (tmp_path / "t.CSV.gz").write_bytes(gzip.compress(CLEAN.encode()))
-    duckdb.read_csv(str(write(tmp_path / "t.csv", CLEAN))).write_parquet(str(tmp_path / "t[1].parquet"))
+    parquet.write_table(arrow_csv.read_csv(write(tmp_path / "t.csv", CLEAN)), tmp_path / "t[1].parquet")
     assert_clean(prepare(tmp_path / "t.CSV.gz", target="kind", **RAW))
     assert_clean(prepare(tmp_path / "t[1].parquet", target="kind", **RAW))
 

@@ -14,7 +14,7 @@ from training_helpers import command, spec, write_run
 
 import nnspec
 from nnspec.bundled_files import SPECS
-from nnspec.data.examples import examples
+from nnspec.cli.examples import examples
 from nnspec.export.pytorch.members import MODULE_ATTRIBUTES
 
 onnx = pytest.importorskip("onnx")

@@ -127,4 +127,4 @@ def test_nothing_heavy_is_imported(command):
     imports = subprocess.run([sys.executable, *call], capture_output=True, text=True, check=True).stderr
     imported = {line.rpartition("|")[2].strip().partition(".")[0] for line in imports.splitlines()}
     assert "lark" in imported
-    assert not imported & {"numba", "llvmlite", "duckdb", "PIL", "torch", "scipy"}
+    assert not imported & {"numba", "llvmlite", "pyarrow", "PIL", "torch", "scipy"}

@@ -3,6 +3,7 @@
 import re
 from collections import Counter
 from collections.abc import Sequence
+from contextlib import suppress
 from functools import cached_property
 from typing import Literal
 
@@ -11,7 +12,7 @@ import numpy as np
 from nnspec.config.data import ColumnName
 from nnspec.data.parts import listed
 from nnspec.data.spelling import Spellings, letters_and_digits, loose
-from nnspec.data.tables.dates import is_date, read_date
+from nnspec.data.tables.dates import is_date
 from nnspec.data.tables.numbers import Number, is_missing, read_number, settle
 from nnspec.data.tables.schema import Format
 from nnspec.data.tables.table import Table
@@ -22,8 +23,7 @@ MOSTLY = 0.9
 RARE_SPELLING = 0.2  # of the usual spelling's count
 _MOST_SPELLINGS = 20  # of one word
 _ID_NAME = re.compile(r"(?i:(.*[ _.-])?(id|uuid)|index|unnamed: 0|row( ?n\w*)?|#)|.*[a-z](Id|ID)")
-_DATE_NAME = re.compile(r"(?i)(?<![a-z])(?<!to.)(date|datetime|timestamp)(?![a-z])")
-_TIME_NAMES = {"time", "year", "month", "week", "day", "period"}
+DATE_NAME = re.compile(r"(?i)(?<![a-z])(?<!to.)(date|datetime|timestamp)(?![a-z])")
 _SERIAL_DATES = (10_000, 80_000)  # a spreadsheet's days since 1900
 
 
@@ -31,6 +31,7 @@ class Column:
     def __init__(self, table: Table, position: int, format: Format) -> None:
         self.table, self.position, self.format = table, position, format
         self.name = table.names[position]
+        self.title = f"{table.source}, column {self.name!r}"
         self.is_plain = table.texts[position] is None
 
     @cached_property
@@ -61,7 +62,7 @@ class Column:
         """Locates and quotes the first cell whose code is marked in `among`."""
         codes = self.codes()
         row = int(among[codes].argmax())
-        return f"{self.table.source}, {self.table.place(row)}, column {self.name!r}: {self.texts[codes[row]]!r}"
+        return f"{self.table.source}, {self.table.location(row)}, column {self.name!r}: {self.texts[codes[row]]!r}"
 
     def labels(self, rows: np.ndarray) -> list[str]:
         return ["" if self.missing[code] else self.texts[code] for code in self.codes()[rows].tolist()]
@@ -69,7 +70,7 @@ class Column:
     @cached_property
     def kind(self) -> Literal["number", "date", "text", "empty"]:
         if self.is_plain:
-            first = self.table.cells[np.arange(min(self.table.count, 4))][:, self.position]
+            first = self.table.head[:, self.position]
             return "empty" if np.isnan(first).all() and np.isnan(self.table.column(self.position)).all() else "number"
         if not self.counts.any():
             return "empty"
@@ -128,28 +129,6 @@ class Column:
     def numbers(self, help: str | None = None) -> np.ndarray:
         return self.table.column(self.position) if self.is_plain else self.number_of_code(self.unit, help)[self.codes()]
 
-    def times(self) -> tuple[np.ndarray, bool]:
-        """Each row's date, or its number; and whether that is certain. Only their order has to be."""
-        codes = self.codes()
-        if self.missing[codes].any():
-            raise NnspecError(f"{self.cell(self.missing)} is missing, so this row has no place in the series")
-        if self.kind != "date":
-            return self.numbers(), True
-        orders = [self.format.dates == "day_first"] if self.format.dates else [True, False]
-        if all(text[:4].isdigit() for text in self.texts):
-            orders = orders[:1]
-        readings = [np.array([read_date(text, order) for text in self.texts], float) for order in orders]
-        failures = [np.isnan(reading) & (self.counts > 0) for reading in readings]
-        whole = [reading for reading, failed in zip(readings, failures) if not failed.any()]
-        if not whole:
-            raise NnspecError(f"{self.cell(min(failures, key=np.count_nonzero))} is not a date, in a column of dates")
-        first, last = whole[0][codes], whole[-1][codes]
-        if not np.array_equal(first.argsort(kind="stable"), last.argsort(kind="stable")):
-            message = f"{self.cell(whole[0] != whole[-1])} may have the day or the month first"
-            help = "add  dates = day_first  or  dates = month_first  to data, or write dates as 2024-01-31"
-            raise NnspecError(f"{message}, and the order of the rows depends on it", help)
-        return first, np.array_equal(first, last)
-
     def words(self, warnings: list[str]) -> list[str | None]:
         """Each code's category, or None. A rare spelling, such as MALE among male, counts as the usual one."""
         words: list[str | None] = [text if count else None for text, count in zip(self.texts, self.counts)]
@@ -163,12 +142,11 @@ class Column:
         for word, count in totals.most_common():
             other = usual.setdefault(loose(word), word)
             if other != word and len(word) > 2:
-                where = f"{self.table.source}, column {self.name!r}"
                 if count == 1 or count <= RARE_SPELLING * totals[other]:
                     corrected[word] = other
-                    warnings.append(f"{where}: read {word!r} as {other!r}")
+                    warnings.append(f"{self.title}: read {word!r} as {other!r}")
                 else:
-                    warnings.append(f"{where}: {word!r} and {other!r} are both common, so they are kept apart")
+                    warnings.append(f"{self.title}: {word!r} and {other!r} are both common, so they are kept apart")
         return [word and corrected.get(word, word) for word in words]
 
     @property
@@ -183,33 +161,24 @@ class Column:
         return bool(_ID_NAME.fullmatch(self.name)) or (self.table.has_header and self.name == "column 1")
 
     @cached_property
-    def _whole_numbers(self) -> np.ndarray | None:
-        if self.kind != "number":
-            return None
-        try:
-            values = self.numbers()
-        except NnspecError:
-            return None  # raised again if the column is used
-        return values if np.array_equal(values, np.floor(values)) else None
-
-    @property
-    def counts_steps(self) -> bool:
-        """Whether it goes up by one from row to row; or down, unless it is an index left over from sorting."""
-        steps = set() if self._whole_numbers is None else set(np.diff(self._whole_numbers).tolist())
-        return steps == {1} or (steps == {-1} and not self.is_named_id)
+    def whole_numbers(self) -> np.ndarray:
+        """The column, if it is all whole numbers; else nothing."""
+        with suppress(NnspecError):  # raised again if the column is used
+            if self.kind == "number" and np.array_equal(values := self.numbers(), np.floor(values)):
+                return values
+        return np.empty(0)
 
     @cached_property
     def is_id(self) -> bool:
         """Row numbers; or over half distinct, and either text or named like an id."""
         if self.is_named_id and self.is_plain:
-            return 2 * len(self._distinct_numbers) > self.table.count and self._whole_numbers is not None
+            return 2 * len(np.unique(self.whole_numbers)) > self.table.count
         if self.kind == "text" or (self.is_named_id and self.kind == "number"):
             return 2 * len({text for text, count in zip(self.texts, self.counts) if count}) > self.counts.sum()
-        first = self.table.cells[np.arange(min(self.table.count, 24))][:, self.position]
+        first = self.table.head[:, self.position]  # rules out most columns without a pass over the table
         if self.table.count < 10 or 2 * len(set(first.tolist())) <= len(first) or np.any(first != np.floor(first)):
             return False
-        values = self._whole_numbers
-        if values is None:
+        if not len(values := self.whole_numbers):
             return False
         distinct = len(np.unique(values))
         counts_up = np.mean(np.diff(values) == 1) >= MOSTLY and 3 * distinct > len(values)
@@ -218,15 +187,8 @@ class Column:
     @property
     def is_dates(self) -> bool:
         """Written as dates, or as a spreadsheet's serial numbers in a column named for them."""
-        if _DATE_NAME.search(self.name) and (days := self._whole_numbers) is not None:
+        if DATE_NAME.search(self.name) and len(days := self.whole_numbers):
             return bool(_SERIAL_DATES[0] < days.min() and days.max() < _SERIAL_DATES[1])
-        return self.kind == "date"
-
-    @property
-    def is_time(self) -> bool:
-        """Dates; or numbers, all distinct, in a column named for time."""
-        if self.kind == "number" and (_DATE_NAME.search(self.name) or letters_and_digits(self.name) in _TIME_NAMES):
-            return len(np.unique(self.table.column(self.position))) == self.table.count
         return self.kind == "date"
 
 

@@ -1,12 +1,9 @@
 """Dates and times, as seconds since 1970 in UTC. One without an offset counts as UTC."""
 
 import re
-from datetime import UTC, datetime, timedelta
-
-import numpy as np
+from datetime import UTC, datetime
 
 _MONTHS = "january february march april may june july august september october november december".split()  # noqa: SIM905
-_EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
 _TIME = (
     r"(?:[ T,]+(?P<hour>\d\d?)(?P<rest>:\d\d(?::\d\d(?:[.,]\d+)?)?) ?(?P<half>[ap]m)? ?(?P<zone>z|utc|[-+][\d:]+)?)?"
 )
@@ -56,23 +53,3 @@ def _moment(cell: str, day_first: bool) -> datetime | None:
     return datetime.fromisoformat(
         f"{year:04}-{month:02}-{int(found.get('day', 1)):02}T{hour:02}{found.get('rest', '')}{zone}"
     )
-
-
-def date_after(recent: np.ndarray, steps: int) -> str | None:
-    """The date that many rows on, if the recent ones are evenly spaced in months or in seconds."""
-    moments = [_EPOCH + timedelta(seconds=seconds) for seconds in recent.tolist()]
-    for shift in timedelta(0), timedelta(days=1):  # the second finds the ends of months
-        shifted = [moment + shift for moment in moments]
-        months = [12 * moment.year + moment.month - 1 for moment in shifted]
-        gaps = set(np.diff(months).tolist())
-        if len({moment.day for moment in shifted}) == len(gaps) == 1 and 0 not in gaps and shifted[-1].day <= 28:
-            year, month = divmod(months[-1] + steps * gaps.pop(), 12)
-            return _written(shifted[-1].replace(year=year, month=month + 1) - shift, moments)
-    gaps = set(np.diff(recent).round(3).tolist())
-    return _written(moments[-1] + timedelta(seconds=steps * gaps.pop()), moments) if len(gaps) == 1 else None
-
-
-def _written(moment: datetime, earlier: list[datetime]) -> str:
-    if any(other.time() != _EPOCH.time() for other in earlier):
-        return moment.replace(tzinfo=None).isoformat(" ")
-    return moment.date().isoformat()

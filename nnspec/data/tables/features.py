@@ -2,7 +2,6 @@
 
 from collections import Counter
 from collections.abc import Sequence
-from dataclasses import replace
 
 import numpy as np
 
@@ -53,44 +52,37 @@ class FeatureReader:
     def field(self) -> Field:
         """The unscaled features of each row of the table."""
         features = self._features
-        ends = np.cumsum([feature.width for feature in features])
-        starts = ends - [feature.width for feature in features]
+        widths = np.array([feature.width for feature in features])
+        starts, width = np.cumsum(widths) - widths, int(widths.sum())
         fills = np.array([feature.fill for feature in features])
-        owners = np.repeat(np.arange(len(features)), ends - starts)
-        flagged = np.flatnonzero([feature.indicator for feature in features])
+        numeric = np.array([feature.kind == "number" for feature in features])
+        flagged = np.array([feature.indicator for feature in features])
 
         def take(rows: np.ndarray) -> np.ndarray:
-            values = self.values(rows)
+            values, result = self.values(rows), np.zeros((len(rows), width))
             missing = np.isnan(values)
-            result = np.where(missing, fills, values).take(owners, axis=1)
-            for number in self._lookups:
-                if categories := len(features[number].categories):
-                    result[:, starts[number] : starts[number] + categories] = values[:, [number]] == np.arange(
-                        categories
-                    )
-            result[:, ends[flagged] - 1] = missing[:, flagged]
+            result[:, starts[numeric]] = np.where(missing, fills, values)[:, numeric]
+            row, hot = np.nonzero((values >= 0) & ~numeric)
+            result[row, starts[hot] + values[row, hot].astype(np.intp)] = 1
+            result[:, (starts + widths - 1)[flagged]] = missing[:, flagged]
             return result
 
-        return computed(self._table.count, (int(ends[-1]),), float, take)
+        return computed(self._table.count, (width,), float, take)
 
-    def surprises(self, rows: np.ndarray) -> list[str]:
-        """Warnings of what the training rows did not prepare for."""
-        unseen, missing = np.zeros((2, len(self._features)), int)
-        for some in row_chunks(rows, len(self._table.names)):
-            values = self.values(some)
-            unseen += np.count_nonzero(values == _UNSEEN, axis=0)
-            missing += np.count_nonzero(np.isnan(values), axis=0)
+    def warnings(self, rows: np.ndarray) -> list[str]:
+        """Of what the training rows did not prepare for."""
+        found = self.statistics(rows)
         warnings = []
         for number, (feature, column) in enumerate(zip(self._features, self._columns)):
-            where = f"{self._table.source}, column {column.name!r}"
-            if feature.kind == "category" and unseen[number]:
-                codes = np.unique(column.codes()[rows])
-                names = listed((column.texts[code] for code in codes if self._lookups[number][code] == _UNSEEN), 5)
-                rows_with = f"{counted(unseen[number], 'row')} with a category that training did not see"
-                warnings.append(f"{where}: {rows_with} ({names}), read as all zeros")
-            if missing[number] and not feature.indicator:
+            if feature.kind == "category" and found.low[number] == _UNSEEN:
+                codes = column.codes()[rows]
+                codes = codes[self._lookups[number][codes] == _UNSEEN]
+                names = listed((column.texts[code] for code in np.unique(codes)), 5)
+                rows_with = f"{counted(len(codes), 'row')} with a category that training did not see"
+                warnings.append(f"{column.title}: {rows_with} ({names}), read as all zeros")
+            if (missing := len(rows) - int(found.count[number])) and not feature.indicator:
                 filled = "the training mean" if feature.kind == "number" else "all zeros"
-                warnings.append(f"{where}: {counted(missing[number], 'missing value')}, read as {filled}")
+                warnings.append(f"{column.title}: {counted(missing, 'missing value')}, read as {filled}")
         return warnings
 
 
@@ -102,24 +94,9 @@ def fit_category(column: Column, input: str, rows: np.ndarray, warnings: list[st
             counts[word] += count
     if len(counts) > MOST_CATEGORIES:
         kept = f"the commonest {MOST_CATEGORIES:,} of its {len(counts):,} categories are kept"
-        warnings.append(f"{column.table.source}, column {column.name!r}: only {kept}")
+        warnings.append(f"{column.title}: only {kept}")
     categories = in_order(word for word, _ in counts.most_common(MOST_CATEGORIES))
     return Feature(column.name, input, "category", categories=categories)
-
-
-def fit_missing(features: Sequence[Feature], found: Statistics, rows: int, indicators: bool) -> list[Feature]:
-    return [
-        replace(feature, fill=float(mean) if feature.kind == "number" else 0.0, indicator=indicators and count < rows)
-        for feature, mean, count in zip(features, found.mean, found.count.tolist())
-    ]
-
-
-def spread(features: Sequence[Feature], values: np.ndarray, neutral: float) -> np.ndarray:
-    """A value for each number, at its place in the input; `neutral` at one-hot and indicator places."""
-    places = []
-    for feature, value in zip(features, values):
-        places += [value if feature.kind == "number" else neutral] + [neutral] * (feature.width - 1)
-    return np.array(places)
 
 
 def description(feature: Feature) -> str:

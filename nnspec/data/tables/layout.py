@@ -51,10 +51,9 @@ def fits(cells: list[str], width: int) -> bool:
 
 
 def wrong_width(source: str, record: Record, width: int) -> NnspecError:
-    message = (
-        f"{source}, line {record.line}: this row has {counted(len(record.cells), 'cell')}, but others have {width}"
-    )
-    return NnspecError(message, "a cell that holds the separator needs quotes, and an empty cell needs its separator")
+    help = "a cell that holds the separator needs quotes, and an empty cell needs its separator"
+    cells = counted(len(record.cells), "cell")
+    return NnspecError(f"{source}, line {record.line}: this row has {cells}, but others have {width}", help)
 
 
 def _records(lines: list[str], separator: str) -> Iterator[Record]:

@@ -2,28 +2,26 @@
 
 import csv
 import os
-from collections.abc import Callable, Collection, Iterator
-from contextlib import contextmanager
+from collections.abc import Collection, Iterator
 from dataclasses import replace
 from functools import partial
 from itertools import chain, islice
 from pathlib import Path
-from typing import IO, Any
+from typing import IO
 
 import numpy as np
 
-from nnspec.data.cache import decoded
 from nnspec.data.files import open_text, suffix
 from nnspec.data.parts import listed
 from nnspec.data.progress import progress_bar
 from nnspec.data.spelling import letters_and_digits
 from nnspec.data.tables.layout import Record, TableLayout, cell_reader, find_layout, fits, is_remark, wrong_width
 from nnspec.data.tables.numbers import decimal_marks, settle
+from nnspec.data.tables.parquet import read_parquet
 from nnspec.data.tables.schema import Format
-from nnspec.data.tables.table import Chunk, Table, distinct_names, write_cells
+from nnspec.data.tables.table import Chunk, Table, stored_table
 from nnspec.errors import NnspecError
 
-_WORTH_KEEPING = 2**20  # bytes in the file
 _SAMPLE_CHARACTERS, _SAMPLE_LINES = 2**17, 20  # at least this much of each
 _CHUNK_CELLS, _CHUNK_ROWS = 2**15, 256  # likewise
 _TOTALS = {"total", "totals", "grandtotal", "sum"}
@@ -31,21 +29,8 @@ _TOTALS = {"total", "totals", "grandtotal", "sum"}
 
 def read_table(path: Path, format: Format, known: Collection[str], progress: bool) -> Table:
     """`known` are names that the header is expected to hold."""
-    table = _read_parquet(path, progress) if suffix(path) == ".parquet" else _read_text(path, format, known, progress)
+    table = read_parquet(path, progress) if suffix(path) == ".parquet" else _read_text(path, format, known, progress)
     return _without_total(table)
-
-
-def _stored(
-    path: Path, read: Callable[[], Iterator[Chunk]], names: tuple[str, ...], mark: str | None, how: object
-) -> Table:
-    def decode(stream: IO[bytes]) -> dict[str, Any]:
-        notes = write_cells(stream, read, len(names), mark)
-        if not notes["shape"][0]:
-            raise NnspecError(f"{path} has no rows")
-        return notes
-
-    cells, notes = decoded(decode, [path], (str(path.resolve()), mark, how), path.stat().st_size > _WORTH_KEEPING)
-    return Table(str(path), distinct_names(names), cells, notes["texts"], len(cells))
 
 
 def _lines(stream: IO[str]) -> Iterator[str]:
@@ -66,7 +51,7 @@ def _read_text(path: Path, format: Format, known: Collection[str], progress: boo
         marks = set()  # reading the rows will name the fault
     read = partial(_text_chunks, path, format.encoding, layout, progress)
     mark = format.decimal or settle(".", marks, layout.separator)
-    table = _stored(path, read, layout.names, mark, (layout, format.encoding))
+    table = stored_table(path, read, layout.names, mark, (layout, format.encoding))
     notes = [f"{path}: skipped as not part of the table: line {listed(layout.skipped)}"] if layout.skipped else []
     return replace(
         table, has_header=layout.has_header, separator=layout.separator, marks=frozenset(marks), notes=tuple(notes)
@@ -90,13 +75,13 @@ def _text_chunks(path: Path, encoding: str | None, layout: TableLayout, progress
                     lines.append(line)
                 line = following
                 if len(cells) >= full:
-                    yield cells, lines
+                    yield [cells[at::width] for at in range(width)], lines
                     cells, lines = [], []
                     advance(os.lseek(stream.fileno(), 0, os.SEEK_CUR))
         except csv.Error:
             raise _unclosed_quote(str(path), line) from None
         if lines:
-            yield cells, lines
+            yield [cells[at::width] for at in range(width)], lines
 
 
 def _unusual_row(record: Record, layout: TableLayout, source: str) -> list[str]:
@@ -117,38 +102,11 @@ def _unclosed_quote(source: str, line: int) -> NnspecError:
     return NnspecError(f"{source}, line {line}: a quote is not closed, so a cell runs on over the rows below")
 
 
-@contextmanager
-def _selected(path: Path, what: str) -> Iterator[Any]:
-    import duckdb
-
-    literal = "".join(f"[{sign}]" if sign in "[*?" else sign for sign in str(path.resolve()))  # DuckDB expands globs
-    try:
-        with duckdb.connect(config={"autoinstall_known_extensions": False}) as connection:
-            yield connection.execute(f"select {what} from read_parquet(?, hive_partitioning = false)", [literal])
-    except duckdb.Error as error:
-        raise NnspecError(f"cannot read {path} as Parquet: {str(error).splitlines()[0]}") from None
-
-
-def _read_parquet(path: Path, progress: bool) -> Table:
-    def read() -> Iterator[Chunk]:
-        with _selected(path, "coalesce(columns(*)::varchar, '')") as texts:
-            done = 0
-            with progress_bar(f"Reading {path}", count, progress) as advance:
-                while rows := texts.fetchmany(max(_CHUNK_ROWS, _CHUNK_CELLS // len(names))):
-                    yield list(chain.from_iterable(rows)), range(done + 1, done + len(rows) + 1)
-                    done += len(rows)
-                    advance(done)
-
-    with _selected(path, "count(columns(*) is null)") as counts:
-        names, count = tuple(column[0] for column in counts.description), counts.fetchone()[0]
-    return _stored(path, read, names, ".", None)
-
-
 def _without_total(table: Table) -> Table:
     last = table.cells[np.array([table.count - 1])][0]
     for position, texts in enumerate(table.texts[:2]):
         is_total = texts and letters_and_digits(texts[int(last[position])]) in _TOTALS
         if is_total and table.count > 1 and np.count_nonzero(table.column(position) == last[position]) == 1:
-            note = f"{table.source}, {table.place(table.count - 1)}: left out this row of totals"
+            note = f"{table.source}, {table.location(table.count - 1)}: left out this row of totals"
             return replace(table, count=table.count - 1, notes=(*table.notes, note))
     return table

@@ -1,8 +1,5 @@
 """What each column of a training table is for."""
 
-from __future__ import annotations
-
-from dataclasses import dataclass, field
 from itertools import groupby
 
 from nnspec.config.data import DataSettings
@@ -16,65 +13,57 @@ _NO_TARGET = ("empty", "date")
 _LONGEST_RUN = 8  # of columns read alike that are listed one by one
 
 
-@dataclass
 class Roles:
-    columns: Columns
-    categorical: list[Column]
-    targets: dict[str, list[Column]] = field(default_factory=dict)
-    inputs: dict[str, list[Column]] = field(default_factory=dict)
-    left_out: dict[Column, str] = field(default_factory=dict)
-    label: Column | None = None
-    time: Column | None = None
+    """`candidates` are the columns that are neither targets nor dropped. `unused` says why a column is no input."""
 
-    @classmethod
-    def assign(cls, columns: Columns, settings: DataSettings, request: DataRequest, warnings: list[str]) -> Roles:
-        roles = cls(columns, [columns.named(name) for name in settings.categorical])
-        roles.left_out = {columns.named(name): "dropped" for name in settings.drop}
-        targets = [columns.named(name) for name in settings.target]
-        if request.targets and not targets:
-            several = len(request.targets) > 1
-            targets = (
-                [columns.named(want.name) for want in request.targets] if several else [roles._last_column(warnings)]
-            )
-        roles.targets = _share_targets(targets, request.targets)
-
-        others = [column for column in columns if column not in targets and column not in roles.left_out]
-        if settings.window:
-            roles.time = next((column for column in others if column.is_time), None)
-        kept = roles._usable(others, may_keep_numbers=not settings.window)
-        if settings.window:
-            kept = [
-                column for column in columns if column in kept or (column in targets and column not in roles.left_out)
-            ]
-        roles.inputs = roles._share_inputs(kept, request)
-        ids = [column for column in roles.left_out if column not in targets and column.is_id]
-        dates = [column for column in roles.left_out if column.is_dates]
-        roles.label = next(iter(sorted(ids, key=_worth_as_label) + dates), None)
-        if settings.window and not roles.time:
-            roles.time = next((column for column in ids if column in others and column.counts_steps), None)
-        for column in others:
-            if column.kind == "text" and column not in roles.categorical and column.share_of_numbers > 0.5:
+    def __init__(self, columns: Columns, settings: DataSettings, request: DataRequest, warnings: list[str]) -> None:
+        self._columns, self._is_series = columns, bool(settings.window)
+        self._categorical = [columns.named(name) for name in settings.categorical]
+        self.unused = {columns.named(name): "left out: dropped" for name in settings.drop}
+        self._targets = [columns.named(name) for name in settings.target]
+        if len(request.targets) > 1 and not self._targets:
+            self._targets = [columns.named(target.name) for target in request.targets]
+        elif request.targets and not self._targets:
+            self._targets = [self._last_column(warnings)]
+        self.targets = _share_targets(self._targets, request.targets)
+        self.candidates = [column for column in columns if column not in self._targets and column not in self.unused]
+        for column in self.candidates:
+            if column.kind == "text" and column not in self._categorical and column.share_of_numbers > 0.5:
                 warnings.append(f"{column.cell(column.not_numbers)} is not a number, so the column is read as text")
-        return roles
+
+    def inputs(self, request: DataRequest) -> dict[str, list[Column]]:
+        """Chooses each input's columns. In a series, the targets' past values are among them."""
+        reasons = {column: self._reason_to_leave_out(column) for column in self.candidates if column not in self.unused}
+        if not self._is_series and all(reasons.values()):  # as in a table of just x = 1, 2, 3 and y
+            reasons |= {column: None for column in reasons if column.kind == "number" and not column.is_named_id}
+        self.unused |= {column: f"left out: {reason}" for column, reason in reasons.items() if reason}
+        usable = self._columns if self._is_series else self.candidates
+        return self._share_inputs([column for column in usable if column not in self.unused], request)
+
+    @property
+    def label(self) -> str | None:
+        """The column that names the rows in `predict`'s output: ids, or else dates."""
+        ids = [column for column in self.unused if column not in self._targets and column.is_id]
+        ids.sort(key=lambda column: (not column.is_named_id, column.position))
+        return next((column.name for column in ids + [column for column in self.unused if column.is_dates]), None)
 
     def is_category(self, column: Column) -> bool:
-        return column in self.categorical or column.kind in ("text", "date")
+        return column in self._categorical or column.kind in ("text", "date")
 
-    def holds_words(self, want: TargetRequest) -> bool:
-        first = self.targets[want.name][0]
-        if want.kind == "numbers" and first.kind == "text" and first.share_of_numbers > 0.5:
+    def holds_words(self, target: TargetRequest) -> bool:
+        first = self.targets[target.name][0]
+        if target.kind == "numbers" and first.kind == "text" and first.share_of_numbers > 0.5:
             return False  # so that the error names the first cell that is no number
-        return self.is_category(first) or (bool(first.unit) and want.kind in ("classes", "binary"))
+        return self.is_category(first) or (bool(first.unit) and target.kind in ("classes", "binary"))
 
     def summary(self, features: dict[str, str]) -> list[tuple[str, str]]:
         """How each column was read. A long run of columns that were read alike takes one line."""
-        targets = [column for own in self.targets.values() for column in own]
         rows = []
-        for column in self.columns:
-            how = features.get(column.name) or f"left out: {self.left_out.get(column, 'not an input')}"
-            if column in targets:
+        for column in self._columns:
+            how = features.get(column.name) or self.unused.get(column, "left out: not an input")
+            if column in self._targets:
                 how = "target; its past values are inputs" if column.name in features else "target"
-            rows.append((column.name, "orders the rows" if column is self.time else how))
+            rows.append((column.name, how))
         summary: list[tuple[str, str]] = []
         for how, group in groupby(rows, key=lambda row: row[1]):
             run = list(group)
@@ -82,28 +71,21 @@ class Roles:
         return summary
 
     def _last_column(self, warnings: list[str]) -> Column:
-        usable = [column for column in self.columns if column not in self.left_out and column.kind not in _NO_TARGET]
+        usable = [column for column in self._columns if column not in self.unused and column.kind not in _NO_TARGET]
         last = usable[-1] if usable else None
-        if not last or (last.kind == "text" and last.is_id and self.columns.table.count > 20):
-            help = f"name it, as in  target = 1 ; the columns are {listed(self.columns.table.names, 30)}"
-            raise NnspecError(f"{self.columns.table.source}: which column is the target?", help)
+        if not last or (last.kind == "text" and last.is_id and self._columns.table.count > 20):
+            help = f"name it, as in  target = 1 ; the columns are {listed(self._columns.table.names, 30)}"
+            raise NnspecError(f"{self._columns.table.source}: which column is the target?", help)
         if len(usable) > 1:
             warnings.append(f"no target is named, so it is the last column, {last.name!r}")
         return last
 
-    def _usable(self, columns: list[Column], may_keep_numbers: bool) -> list[Column]:
-        reasons = {column: self._reason_to_leave_out(column) for column in columns}
-        if may_keep_numbers and all(reasons.values()):  # as in a table of just x = 1, 2, 3 and y
-            reasons |= {column: None for column in columns if column.kind == "number" and not column.is_named_id}
-        self.left_out |= {column: reason for column, reason in reasons.items() if reason}
-        return [column for column, reason in reasons.items() if not reason]
-
     def _reason_to_leave_out(self, column: Column) -> str | None:
         if column.kind == "empty":
             return "empty"
-        if column in self.categorical:
+        if column in self._categorical:
             return None
-        if column is self.time or column.is_dates:
+        if column.is_dates:
             return "dates"
         if column.is_one_word:
             return "the same text in every row"
@@ -113,33 +95,29 @@ class Roles:
 
     def _share_inputs(self, columns: list[Column], request: DataRequest) -> dict[str, list[Column]]:
         """Of several inputs, one that is named after a column takes that column; one other may take the rest."""
-        source = self.columns.table.source
-        named = {want.name: self.columns.find(want.name) for want in request.inputs if len(request.inputs) > 1}
+        source = self._columns.table.source
+        named = {input.name: self._columns.find(input.name) for input in request.inputs if len(request.inputs) > 1}
         inputs = {name: [column] for name, column in named.items() if column}
-        rest = [want.name for want in request.inputs if want.name not in inputs]
+        rest = [input.name for input in request.inputs if input.name not in inputs]
         if len(rest) > 1:
             help = "name all inputs but one after a column; that one takes the other columns"
             raise NnspecError(f"{source} has no columns for the inputs {listed(rest)}", help)
         inputs |= {name: [column for column in columns if column not in named.values()] for name in rest}
         if not all(inputs.values()):
-            why = "; ".join(f"{column.name!r}: {reason}" for column, reason in self.left_out.items())
-            help = f"left out were {why}" if why else "to predict a column from its own past, set `window`"
+            why = "; ".join(f"{column.name!r}: {reason}" for column, reason in self.unused.items())
+            help = why or "to predict a column from its own past, set `window`"
             raise NnspecError(f"{source} has no column to use as an input", help)
         return inputs
-
-
-def _worth_as_label(column: Column) -> tuple[bool, int]:
-    return not column.is_named_id, column.position
 
 
 def _share_targets(columns: list[Column], request: tuple[TargetRequest, ...]) -> dict[str, list[Column]]:
     """One output takes all the columns. Several take one each: by name, or else in order."""
     if len(request) <= 1:
-        return {want.name: columns for want in request}
+        return {target.name: columns for target in request}
     if len(columns) != len(request):
-        outputs, given = listed(want.name for want in request), listed(column.name for column in columns)
+        outputs, given = listed(target.name for target in request), listed(column.name for column in columns)
         raise NnspecError(f"the outputs {outputs} need a target column each, but the targets are {given}")
     names = Spellings([column.name for column in columns])
-    named = {want.name: columns[at] for want in request if (at := names.find(want.name)) >= 0}
+    named = {target.name: columns[at] for target in request if (at := names.find(target.name)) >= 0}
     others = (column for column in columns if column not in named.values())
-    return {want.name: [named.get(want.name) or next(others)] for want in request}
+    return {target.name: [named.get(target.name) or next(others)] for target in request}

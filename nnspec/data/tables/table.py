@@ -1,22 +1,28 @@
 """A table's cells as one matrix, which can live on disk: a plain number as itself, any other cell as a code."""
 
-import io
 import math
 import re
 from collections import Counter, defaultdict
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
+from functools import cached_property
 from itertools import count
+from pathlib import Path
 from typing import IO, Any
 
 import numpy as np
 
+from nnspec.data.cache import decoded
 from nnspec.data.fields import Field, chunks
 from nnspec.data.spelling import tidy
 from nnspec.data.tables.numbers import is_missing
+from nnspec.data.target_coding import number_name
+from nnspec.errors import NnspecError
 
-Chunk = tuple[list[str], Sequence[int]]  # some rows' cells end to end, and each row's line
+Cells = list[str] | np.ndarray  # of one column: as text, or as floats with NaN for missing
+Chunk = tuple[list[Cells], Sequence[int]]  # some rows' columns, and each row's line
+_WORTH_KEEPING = 2**20  # bytes in the file
 _WORTH_ITS_SPELLING = re.compile(r"\s*[-+]?0\d|\s*\d{16}|.*_")  # an id, such as 007
 
 
@@ -37,13 +43,32 @@ class Table:
     marks: frozenset[str] = frozenset(".")
     notes: tuple[str, ...] = ()
 
+    @cached_property
+    def head(self) -> np.ndarray:
+        return self.cells[np.arange(min(self.count, 24))]
+
     def column(self, position: int) -> np.ndarray:
         if isinstance(self.cells, np.ndarray):
             return self.cells[: self.count, position]
         return np.concatenate([chunk[:, position].copy() for chunk in chunks(self.cells, np.arange(self.count))])
 
-    def place(self, row: int) -> str:
+    def location(self, row: int) -> str:
         return f"{'line' if self.separator else 'row'} {self.cells[np.array([row])][0, -1]:.0f}"
+
+
+def stored_table(
+    path: Path, read: Callable[[], Iterator[Chunk]], names: Sequence[str], mark: str | None, how: object
+) -> Table:
+    """Reads a file through the cache. `how` is whatever else decides what `read` yields."""
+
+    def decode(stream: IO[bytes]) -> dict[str, Any]:
+        notes = write_cells(stream, read, len(names), mark)
+        if not notes["shape"][0]:
+            raise NnspecError(f"{path} has no rows")
+        return notes
+
+    cells, notes = decoded(decode, [path], (str(path.resolve()), mark, how), path.stat().st_size > _WORTH_KEEPING)
+    return Table(str(path), distinct_names(names), cells, notes["texts"], len(cells))
 
 
 def distinct_names(names: Sequence[str]) -> tuple[str, ...]:
@@ -65,16 +90,16 @@ def write_cells(stream: IO[bytes], read: Callable[[], Iterator[Chunk]], width: i
         codes: list[dict[str, int]] = [defaultdict(count().__next__) for _ in range(width)]
         rows, again = 0, False
         stream.seek(0)
-        for cells, lines in read():
+        for columns, lines in read():
             matrix = np.empty((len(lines), width + 1))
             matrix[:, width] = lines
-            for position in range(width):
-                column = cells[position::width]
+            for position, column in enumerate(columns):
                 numbers = None if position in coded else _plain_numbers(column, mark, first=not rows)
                 if numbers is None:
                     again |= rows > 0 and position not in coded
                     coded.add(position)
-                    numbers = np.fromiter(map(codes[position].__getitem__, column), float, len(column))
+                    spelt = column if isinstance(column, list) else map(number_name, column.tolist())
+                    numbers = np.fromiter(map(codes[position].__getitem__, spelt), float, len(column))
                 matrix[:, position] = numbers
             stream.write(matrix.data)
             rows += len(lines)
@@ -83,7 +108,9 @@ def write_cells(stream: IO[bytes], read: Callable[[], Iterator[Chunk]], width: i
             return {"shape": (rows, width + 1), "dtype": "float64", "texts": texts}
 
 
-def _plain_numbers(cells: list[str], mark: str | None, first: bool) -> np.ndarray | None:
+def _plain_numbers(cells: Cells, mark: str | None, first: bool) -> np.ndarray | None:
+    if isinstance(cells, np.ndarray):
+        return None if np.isinf(cells).any() else cells
     if first and any(map(_WORTH_ITS_SPELLING.match, cells[:1000])):
         return None
     if mark != ".":
@@ -100,17 +127,3 @@ def _plain_numbers(cells: list[str], mark: str | None, first: bool) -> np.ndarra
 
 def _float_or_missing(cell: str) -> float:
     return math.nan if is_missing(cell) else float(cell)
-
-
-def table_of_values(names: Sequence[str], rows: np.ndarray, has_header: bool) -> Table:
-    """From Python values, one row a sample."""
-    numbered = np.arange(1, len(rows) + 1)
-    texts: list[list[str] | None] = [None] * len(names)
-    if rows.dtype.kind in "iuf" and not np.isinf(rows).any():
-        cells = np.column_stack([rows.astype(float), numbered])
-    else:
-        chunk = (["" if cell is None else str(cell) for cell in rows.ravel().tolist()], numbered.tolist())
-        stream = io.BytesIO()
-        notes = write_cells(stream, lambda: iter([chunk]), len(names), ".")
-        cells, texts = np.frombuffer(stream.getvalue()).reshape(notes["shape"]), notes["texts"]
-    return Table("the values", distinct_names(names), cells, texts, len(rows), has_header)

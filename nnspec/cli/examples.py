@@ -1,18 +1,24 @@
 """The shipped examples, with the files that they need."""
 
-import re
 import shutil
 from pathlib import Path
 
 from nnspec.bundled_files import SPECS
 from nnspec.errors import NnspecError
+from nnspec.syntax import tree
+from nnspec.syntax.parser import parse
+from nnspec.syntax.source import Source
 
-_NAMED_FILE = re.compile(r'^[^#\n]*\b(?:import|(?:path|test|validation) *=) *"([^"]+)"', re.MULTILINE)
-_NET = re.compile(r"^net\b", re.MULTILINE)
+_FILE_KEYS = ("path", "test", "validation")
+
+
+def _nodes(spec: Path) -> list[tree.SyntaxNode]:
+    return list(tree.walk(parse(Source(spec.name, spec.read_text("utf-8")))))
 
 
 def examples() -> dict[str, Path]:
-    return {spec.stem: spec for spec in sorted(SPECS.glob("*.nn")) if _NET.search(spec.read_text("utf-8"))}
+    specs = sorted(SPECS.glob("*.nn"))
+    return {spec.stem: spec for spec in specs if any(isinstance(node, tree.Net) for node in _nodes(spec))}
 
 
 def _files(path: Path) -> set[Path]:
@@ -20,7 +26,11 @@ def _files(path: Path) -> set[Path]:
         return {file for file in path.rglob("*") if file.is_file()}
     if path.suffix != ".nn":
         return {path} if path.exists() else set()  # data that is too big to ship is not there
-    return {path}.union(*(_files(path.parent / name) for name in _NAMED_FILE.findall(path.read_text("utf-8"))))
+    named: list[tree.Expression] = [node.path for node in _nodes(path) if isinstance(node, tree.Import)]
+    named += [node.value for node in _nodes(path) if isinstance(node, tree.Setting) and node.key.text in _FILE_KEYS]
+    return {path}.union(
+        *(_files(path.parent / str(node.value)) for node in named if isinstance(node, tree.LiteralExpr))
+    )
 
 
 def copy_example(spec: Path, destination: Path) -> None:

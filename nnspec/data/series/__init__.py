@@ -1,0 +1,1 @@
+"""Time series: tables whose rows are ordered in time and read in windows."""

@@ -1,0 +1,89 @@
+"""The way in for data in columns: a table, whose samples are rows, or a series, whose samples are windows."""
+
+from collections.abc import Mapping
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+
+from nnspec.config.data import DataSettings
+from nnspec.config.request import DataRequest
+from nnspec.data.arrays.reading import as_array, raw_target
+from nnspec.data.assembly import Assembly
+from nnspec.data.parts import Part, counted
+from nnspec.data.preprocessing import Preprocessing
+from nnspec.data.series import windows
+from nnspec.data.tables.columns import Columns
+from nnspec.data.tables.reading import read_table
+from nnspec.data.tables.sampling import TargetColumns, read_rows, select, shaped, with_targets
+from nnspec.data.tables.schema import Schema
+from nnspec.data.tables.table import Table
+from nnspec.data.tables.training import TableFit
+from nnspec.data.tables.training import read_columns as read_columns
+from nnspec.data.tables.values import table_of_values
+from nnspec.errors import NnspecError
+
+
+def table_assembly(
+    columns: Columns,
+    settings: DataSettings,
+    request: DataRequest,
+    stored: DataRequest,
+    inherited: Preprocessing | None,
+    seed: int,
+    progress: bool,
+) -> Assembly:
+    """`stored` is `request` without a target that copies the input."""
+    fit = TableFit(columns, settings, request, stored, inherited)
+    schema, parts = windows.split_in_order(fit) if settings.window else fit.split_at_random(seed)
+    targets = {name: (target.columns, target.words) for name, target in fit.targets.items()}
+    for name, path in ("validation", settings.validation), ("test", settings.test):
+        if isinstance(path, Path):
+            parts[name] = _part(schema, _read(schema, path, progress), stored, targets, fit.warnings)
+    return fit.assembled(schema, parts)
+
+
+def part_from_file(
+    preprocessing: Preprocessing, path: Path, request: DataRequest, progress: bool, warnings: list[str]
+) -> Part:
+    schema = preprocessing.schema
+    assert schema
+    return _part(schema, _read(schema, path, progress), request, _target_columns(preprocessing), warnings)
+
+
+def part_from_values(
+    preprocessing: Preprocessing, values: Any, y: Any, request: DataRequest, warnings: list[str]
+) -> Part:
+    """Rows as lists or mappings, columns in a mapping or a data frame, or a batch of a series' windows."""
+    assert preprocessing.schema
+    schema = replace(preprocessing.schema, format=replace(preprocessing.schema.format, decimal="."))
+    table, window_count = table_of_values(values, schema, request.inputs[0].shape or ())
+    if window_count:
+        part = windows.batch_of_windows(
+            read_rows(schema, table, replace(request, targets=()), {}, warnings)[0], window_count
+        )
+    else:
+        own = request if y is None else replace(request, targets=())
+        part = _part(schema, table, own, _target_columns(preprocessing), warnings)
+    for target in request.targets if not part.targets else ():
+        given = y.get(target.name) if isinstance(y, Mapping) else y
+        array = as_array([] if given is None else given, "y")
+        if array.shape[:1] != part.rows.shape:
+            raise NnspecError(f"there are {counted(len(part.rows), 'sample')}, but y has shape {list(array.shape)}")
+        part.targets[target.name] = raw_target(array, "y")
+    return part
+
+
+def _read(schema: Schema, path: Path, progress: bool) -> Table:
+    return read_table(path, schema.format, schema.columns if schema.has_header else (), progress)
+
+
+def _target_columns(preprocessing: Preprocessing) -> TargetColumns:
+    return {name: (coding.columns, coding.classes) for name, coding in preprocessing.targets.items()}
+
+
+def _part(schema: Schema, table: Table, request: DataRequest, targets: TargetColumns, warnings: list[str]) -> Part:
+    """If `request` has no targets, every row is a sample, and a series goes past its end."""
+    part, columns = read_rows(schema, table, request, targets, warnings)
+    if schema.window:
+        return shaped(windows.all_windows(schema, columns, part, warnings), schema, request)
+    return shaped(select(part, with_targets(part.rows, part.targets, table.source, warnings)), schema, request)
