@@ -7,7 +7,8 @@ from dataclasses import dataclass, field
 from importlib.metadata import version
 from pathlib import Path
 
-from nnspec.backends.cpu.host import host, usable_cores
+from nnspec.backends.cpu.host import host
+from nnspec.resources import usable_cores
 
 NOT_RUN = "-"
 

@@ -7,10 +7,10 @@ from typing import Any
 
 import nnspec
 from benchmarks.job import LEARNING_RATE, MOMENTUM, Job, Layer, Optimizer
-from nnspec.backends.cpu.host import usable_cores
 from nnspec.export import Contents, export
 from nnspec.graph.nodes import LayerNode
 from nnspec.model import Model
+from nnspec.resources import usable_cores
 
 NETWORKS = Path(__file__).parent / "networks"
 SPECS = Path(__file__).parents[1] / "specs"

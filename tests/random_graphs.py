@@ -8,7 +8,7 @@ from nnspec.ir.program import Program
 from nnspec.ir.reductions import einsum, mean, total
 from nnspec.ir.scalar import erf, relu, sigmoid, sqrt, tanh, where
 from nnspec.ir.sources import feed, iota, state, store, table, uniform, variable
-from nnspec.ir.tensor import Batch
+from nnspec.ir.types import Batch, DType
 from nnspec.ir.views import concat, gather, reshape, split, transpose
 from nnspec.ir.windows import Slide
 
@@ -37,7 +37,7 @@ class RandomGraph:
 
     def source(self, values):
         self.data["x"] = values
-        return gather(table("x", values.shape[1:], values.dtype.name), relu(self.rows))
+        return gather(table("x", values.shape[1:], DType(values.dtype.name)), relu(self.rows))
 
     def window(self, x, pooling=False):
         slides, padding = [], []

@@ -4,13 +4,13 @@ from __future__ import annotations
 
 from collections.abc import Callable, Mapping
 
-import networkx as nx
 import numpy as np
 
 from nnspec.ir.autodiff import differentiate
-from nnspec.ir.program import Program, needs, scans
+from nnspec.ir.program import Cycle, Program, in_order, needs
 from nnspec.ir.sources import Input, RowSource, State, Variable
-from nnspec.ir.tensor import Shape, Tensor
+from nnspec.ir.tensor import Tensor
+from nnspec.ir.types import Shape
 
 Values = dict[Tensor, np.ndarray]
 
@@ -27,18 +27,24 @@ class Interpreter:
 
     def compile(self, program: Program) -> Callable[..., dict[str, np.ndarray]]:
         program = differentiate(program)
-        groups = _in_order(program.nodes)
+        items, results = in_order(program.nodes), {*program.outputs.values(), *program.updates.values()}
+        last_reader = {need: item for item in items for node in _nodes_of(item) for need in needs(node)}
 
         def run(arrays: Mapping[str, np.ndarray], steps: int = 1) -> dict[str, np.ndarray]:
-            outputs = {name: np.empty((steps, *node.shape)) for name, node in program.outputs.items()}
+            outputs = {
+                name: np.empty((steps, *node.shape), _numpy_type(node)) for name, node in program.outputs.items()
+            }
             for step in range(steps):
                 values: Values = {}
                 with np.errstate(all="ignore"):
-                    for group in groups:
-                        if len(group) > 1:
-                            _scan(group, values)
+                    for item in items:
+                        if isinstance(item, Cycle):
+                            _scan(item, values)
                         else:
-                            values[group[0]] = self._value(group[0], values, arrays, step)
+                            values[item] = self._value(item, values, arrays, step)
+                        for need in {need for node in _nodes_of(item) for need in needs(node)} - results:
+                            if last_reader[need] is item:
+                                del values[need]
                 for name, node in program.outputs.items():
                     outputs[name][step] = values[node]
                 for target, node in program.updates.items():
@@ -51,9 +57,9 @@ class Interpreter:
     def _value(self, node: Tensor, values: Values, arrays: Mapping[str, np.ndarray], step: int) -> np.ndarray:
         match node.op:
             case Variable(name):
-                return self._variables.setdefault(name, np.zeros(node.shape))
+                return np.asarray(self._variables.setdefault(name, np.zeros(node.shape)), _numpy_type(node))
             case Input(name):
-                return np.asarray(arrays[name][step], dtype=float).reshape(node.shape)
+                return np.asarray(arrays[name][step], _numpy_type(node)).reshape(node.shape)
             case RowSource(name):
                 return arrays[name]
             case State(reverse):  # one that is on no cycle is a plain delay
@@ -63,33 +69,28 @@ class Interpreter:
         return _evaluate(node, node.shape, [values[arg] for arg in node.args])
 
 
+def _numpy_type(node: Tensor) -> np.dtype:
+    return np.dtype(float if node.dtype.is_float else node.dtype)
+
+
+def _nodes_of(item: Tensor | Cycle) -> list[Tensor]:
+    return item.nodes if isinstance(item, Cycle) else [item]
+
+
 def _evaluate(node: Tensor, shape: Shape, args: list[np.ndarray]) -> np.ndarray:
-    return np.broadcast_to(node.op.evaluate(shape, *args), shape)
+    return np.broadcast_to(np.asarray(node.op.evaluate(shape, *args), _numpy_type(node)), shape)
 
 
-def _in_order(nodes: list[Tensor]) -> list[list[Tensor]]:
-    """Single nodes and whole scans, each after all that it needs."""
-    cycles = scans(nodes)
-    in_cycles = {node for cycle in cycles for node in cycle}
-    groups = cycles + [[node] for node in nodes if node not in in_cycles]
-    graph = nx.DiGraph((need, node) for node in nodes for need in needs(node))
-    graph.add_nodes_from(nodes)
-    return [groups[number] for number in nx.topological_sort(nx.condensation(graph, groups))]
-
-
-def _scan(cycle: list[Tensor], values: Values) -> None:
-    length = cycle[0].shape[1]
-    reverse = any(isinstance(node.op, State) and node.op.reverse for node in cycle)
-    values.update({node: np.zeros(node.shape) for node in cycle})
+def _scan(cycle: Cycle, values: Values) -> None:
+    values.update({node: np.zeros(node.shape, _numpy_type(node)) for node in cycle.nodes})
+    inside = set(cycle.nodes)
 
     def at(node: Tensor, time: int) -> np.ndarray:
-        return values[node][:, time : time + 1] if node.batched and node.shape[1:2] == (length,) else values[node]
+        return values[node][:, time : time + 1] if node in inside or cycle.steps_through(node) else values[node]
 
-    for time in reversed(range(length)) if reverse else range(length):
-        earlier = time + 1 if reverse else time - 1
-        for node in cycle:
-            now = at(node, time)
-            if not isinstance(node.op, State):
-                now[...] = _evaluate(node, now.shape, [at(arg, time) for arg in node.args])
-            elif 0 <= earlier < length:
-                now[...] = at(needs(node)[0], earlier)
+    for time in range(cycle.length)[:: -1 if cycle.reverse else 1]:
+        earlier = time + 1 if cycle.reverse else time - 1
+        for state, stored in cycle.states.items() if 0 <= earlier < cycle.length else ():
+            at(state, time)[...] = at(stored, earlier)
+        for node in cycle.body:
+            at(node, time)[...] = _evaluate(node, at(node, time).shape, [at(arg, time) for arg in node.args])

@@ -35,7 +35,7 @@ class Executable(Protocol):
 
 
 class Backend(Protocol):
-    """Keeps the variables, by name, for all the programs that it compiles."""
+    """Keeps the variables, by name, for all the programs that it compiles. One thread at a time may use it."""
 
     threads: int  # the most that a program may use
 

@@ -38,8 +38,8 @@ def train(
     json: Json = False,
 ) -> None:
     """Train a spec on its data, and save the model in a run folder."""
-    from nnspec.backends.cpu.host import usable_cores
     from nnspec.cli.train_display import Display
+    from nnspec.resources import usable_cores
     from nnspec.storage.loading import is_model
     from nnspec.training.process_group import join
     from nnspec.training.profile import profile as measure

@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from nnspec import memory
+from nnspec import resources
 from nnspec.config.request import Shape
 
 ALWAYS_FITS = 2**24  # bytes
@@ -92,7 +92,7 @@ def size_in_bytes(field: Field) -> int:
 def fits_in_memory(*fields: Field) -> bool:
     """Data may take a quarter of the memory; the rest is for the network and the system's file cache."""
     size = sum(map(size_in_bytes, fields))
-    return size < ALWAYS_FITS or size < memory.memory_limit() // 4
+    return size < ALWAYS_FITS or size < resources.memory_limit() // 4
 
 
 def distinct_values(field: Field) -> np.ndarray:

@@ -3,15 +3,14 @@
 from __future__ import annotations
 
 from dataclasses import dataclass
-from typing import Literal
 
 import numpy as np
 
 from nnspec.errors import NnspecError
-from nnspec.ir.tensor import Batch, Op, Shape, Tensor
+from nnspec.ir.program import Cycle, Program, needs
+from nnspec.ir.tensor import Op, Tensor, cast
+from nnspec.ir.types import FLOAT32, INT32, Batch, Shape, same_axes
 from nnspec.ir.views import Reshape, Transpose
-
-Type = Literal["float", "int", "bool"]
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)
@@ -19,6 +18,7 @@ class Native(Op):
     """One of a format's own layers. Its arguments and its result are laid out as that format has them."""
 
     elementwise: bool = False  # so that any layout will do
+    dtype = FLOAT32
 
 
 @dataclass(frozen=True, eq=False)
@@ -37,19 +37,6 @@ def values(name: str, array: np.ndarray) -> Tensor:
 
 
 @dataclass(frozen=True)
-class Cast(Op):
-    source: Type
-    target: Type
-
-
-def cast(x: Tensor, source: Type, target: Type) -> Tensor:
-    """Every value in the IR is a float, so ids and truth values that only pass through one are left as they were."""
-    if x.op == Cast(target, "float"):
-        return x.args[0]
-    return Tensor(Cast(source, target), (x,), x.shape)
-
-
-@dataclass(frozen=True)
 class Take(Op):
     """Indexes one axis by an array of integers."""
 
@@ -57,7 +44,7 @@ class Take(Op):
 
 
 def take(x: Tensor, ids: Tensor, axis: int) -> Tensor:
-    return Tensor(Take(axis), (x, cast(ids, "float", "int")), x.shape[:axis] + ids.shape + x.shape[axis + 1 :])
+    return Tensor(Take(axis), (x, cast(ids, INT32)), x.shape[:axis] + ids.shape + x.shape[axis + 1 :])
 
 
 @dataclass(frozen=True)
@@ -78,8 +65,7 @@ def reshaped(x: Tensor, shape: Shape) -> Tensor:
     """Any row-major reshape as one node, wherever the batch is."""
     if isinstance(x.op, Reshape):
         x = x.args[0]
-    is_same = x.shape == shape and list(map(type, x.shape)) == list(map(type, shape))
-    return x if is_same else Tensor(Reshape(merges=len(shape) < x.rank), (x,), shape)
+    return x if same_axes(x.shape, shape) else Tensor(Reshape(merges=len(shape) < x.rank), (x,), shape)
 
 
 def permuted(x: Tensor, axes: tuple[int, ...]) -> Tensor:
@@ -103,6 +89,18 @@ def channels_last(x: Tensor) -> Tensor:
 def on_channels_first(op: Native, x: Tensor, y: Tensor, *weights: Tensor) -> Tensor:
     """What takes the place of `y`, for a layer that wants the features straight after the batch."""
     return channels_last(Tensor(op, (channels_first(x), *weights), channels_first(y).shape))
+
+
+def one_step(shape: Shape) -> Shape:
+    """Inside a loop over time, every node keeps its time axis, with a length of 1."""
+    return (shape[0], 1, *shape[2:])
+
+
+def read_after(cycle: Cycle, program: Program) -> list[Tensor]:
+    """The nodes of the cycle that are needed after it, at all time steps."""
+    inside = set(cycle.nodes)
+    read = {*program.outputs.values(), *(need for node in program.nodes if node not in inside for need in needs(node))}
+    return [node for node in cycle.nodes if node in read]
 
 
 def unsupported(node: Tensor) -> NnspecError:

@@ -5,13 +5,14 @@ from __future__ import annotations
 import functools
 from collections.abc import Sequence
 
-from nnspec.export.operations import Cast, MatMul, Native, Softmax, cast, has_batch, permuted, reshaped, take
+from nnspec.export.operations import MatMul, Native, Softmax, has_batch, permuted, reshaped, take
 from nnspec.ir.compositions import softmax
-from nnspec.ir.program import Program, rewrite, scans
+from nnspec.ir.program import Program, cycles, rewrite
 from nnspec.ir.reductions import Einsum, Reduce, einsum
 from nnspec.ir.scalar import equal
 from nnspec.ir.sources import iota
-from nnspec.ir.tensor import Map, Op, Tensor
+from nnspec.ir.tensor import Cast, Map, Op, Tensor
+from nnspec.ir.types import INT32
 from nnspec.ir.views import Concat, Crop, Gather, Pad, Reshape, Transpose
 from nnspec.ir.windows import Fold, Slide, Unfold
 
@@ -20,7 +21,7 @@ _LETTERS = "abcdefghijklmnopqrst"
 
 def simplify(program: Program) -> Program:
     program = rewrite(rewrite(program, _as_softmax), _in_common_operations)
-    looping = {node.origin.step for cycle in scans(program.nodes) for node in cycle}
+    looping = {node.origin.step for cycle in cycles(program.nodes) for node in cycle.nodes}
     return rewrite(program, functools.partial(_with_transposes_last, looping=looping))
 
 
@@ -40,12 +41,6 @@ def _in_common_operations(node: Tensor) -> Tensor | None:
     match node.op, node.args:
         case Map("stop_gradient"), (x,):
             return x
-        case Map("less" | "equal"), _:
-            return cast(node, "bool", "float")
-        case Map("where"), (condition, *branches):
-            return Tensor(node.op, (cast(condition, "float", "bool"), *branches), node.shape)
-        case Cast(source, target), (x,):
-            return cast(x, source, target)
         case Gather(), (rows, ids):
             return take(rows, ids, 0)
         case Unfold(slides), (x,):
@@ -59,7 +54,7 @@ def _in_common_operations(node: Tensor) -> Tensor | None:
 
 def _cells(slide: Slide, positions: int) -> Tensor:
     """[positions, kernel]: the cell that each place of each window meets."""
-    return iota(positions, 1) * slide.stride + iota(1, slide.kernel) * slide.dilation
+    return iota(positions, 1, dtype=INT32) * slide.stride + iota(1, slide.kernel, dtype=INT32) * slide.dilation
 
 
 def _unfolded(x: Tensor, slides: Sequence[Slide]) -> Tensor:
@@ -73,7 +68,7 @@ def _folded(windows: Tensor, slides: Sequence[Slide], lengths: Sequence[int]) ->
     """Along each axis, a product with a table of which cell each place of each window adds to."""
     for axis, (slide, length) in enumerate(zip(slides, lengths), 1):
         cells = _cells(slide, windows.shape[axis])
-        table = cast(equal(reshaped(cells, (*cells.shape, 1)), iota(length)), "bool", "float")
+        table = equal(reshaped(cells, (*cells.shape, 1)), iota(length, dtype=INT32))
         letters = _LETTERS[: windows.rank]
         position, place = letters[axis], letters[1 + len(slides)]
         result = letters.replace(position, "z").replace(place, "")

@@ -12,7 +12,7 @@ from nnspec.data.input_coding import InputCoding
 from nnspec.data.target_coding import TargetCoding
 from nnspec.errors import NnspecError
 from nnspec.export.contents import Contents
-from nnspec.export.operations import cast, has_batch, values
+from nnspec.export.operations import has_batch, values
 from nnspec.graph.nodes import LayerNode, apply_step
 from nnspec.ir.program import Program
 from nnspec.ir.tensor import Origin, Tensor, originating
@@ -50,8 +50,7 @@ def trace(contents: Contents, rules: Mapping[str, Rule]) -> Program:
     for name, step in network.steps.items():
         with originating(Origin(name)):
             if step.kind == "input":
-                given = cast(feeds[name], "int", "float") if step.ids else feeds[name]
-                tensors[name] = features_last(_scaled(name, given, preprocessing.inputs[name]))
+                tensors[name] = features_last(_scaled(name, feeds[name], preprocessing.inputs[name]))
                 continue
             x, (y, scope) = tensors[step.inputs[0]], apply_step(step, network.steps, tensors, trace_state)
             site = Site(step, x, y, tuple(trace_state.variables[weight] for weight in scope.used))

@@ -3,12 +3,13 @@
 A target with one axis fewer than the output holds class indices. Otherwise it has the output's shape.
 """
 
+import math
 from collections.abc import Callable
 from typing import Literal, cast
 
 from nnspec.argument_types import NonNegative, Positive, Rate
 from nnspec.ir.compositions import log_softmax, one_hot, softplus
-from nnspec.ir.reductions import total
+from nnspec.ir.reductions import mean, total
 from nnspec.ir.scalar import relu, where
 from nnspec.ir.tensor import Tensor
 
@@ -17,16 +18,22 @@ def cross_entropy(
     logits: Tensor, target: Tensor, *, smoothing: Rate = 0.0, weights: Literal["equal", "balanced"] = "equal"
 ) -> Tensor:
     """Minus the log of the probability given to the right class."""
-    classes = logits.features
-    wanted = one_hot(target, classes) * (1 - smoothing) + smoothing / classes
-    if weights != "equal":  # training passes a weight for each class in place of `balanced`
-        wanted = wanted * cast(Tensor, weights)
-    return -total(wanted * log_softmax(logits), -1)
+    right, logs = one_hot(target, logits.features), log_softmax(logits)
+    loss = -total(where(right, logs, 0), -1)  # selected, not multiplied: a masked class has a log of -inf
+    if smoothing:
+        loss = loss * (1 - smoothing) - mean(logs, -1) * smoothing
+    if weights == "equal":
+        return loss
+    # Training passes a weight for each class in place of `balanced`. It scales the whole of a sample's loss: weighting
+    # the smoothed share class by class, as PyTorch does, would pull every sample towards the rarest class.
+    return loss * total(where(right, cast(Tensor, weights), 0), -1)
 
 
 def binary_cross_entropy(logits: Tensor, target: Tensor, *, smoothing: Rate = 0.0) -> Tensor:
     """Cross-entropy of each unit, as a yes or no."""
-    return softplus(logits) - logits * (target * (1 - smoothing) + smoothing / 2)
+    wanted = target * (1 - smoothing) + smoothing / 2
+    sure_and_right = (abs(logits) == math.inf) * ((logits > 0) == wanted)
+    return where(sure_and_right, 0, softplus(logits) - logits * wanted)
 
 
 def perceptron(logits: Tensor, target: Tensor) -> Tensor:

@@ -1,4 +1,4 @@
-"""Optimizers, with PyTorch's formulas and defaults. Each gives one weight's next value.
+"""Optimizers, with PyTorch's formulas. Each gives one weight's next value.
 
 In training, `lr` arrives as a tensor, so that a schedule can change it without recompiling.
 """
@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 
 from nnspec.argument_types import NonNegative, Rate
-from nnspec.ir.scalar import sqrt
+from nnspec.ir.scalar import relu, sqrt
 from nnspec.ir.sources import feed, variable
 from nnspec.ir.tensor import Tensor
 
@@ -116,7 +116,7 @@ def rmsprop(
     gradient = update.decayed(update.gradient, weight_decay, decay_all)
     square = update.average("square", alpha, gradient**2)
     if centered:
-        square = square - update.average("mean", alpha, gradient) ** 2
+        square = relu(square - update.average("mean", alpha, gradient) ** 2)  # rounding can take it below zero
     direction = gradient / (sqrt(square) + eps)
     if momentum:
         direction = update.running("velocity", momentum, direction)

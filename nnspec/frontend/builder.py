@@ -11,7 +11,7 @@ from nnspec.errors import ShapeError
 from nnspec.frontend.binding import Faults, match_arguments, slots_of, with_argument
 from nnspec.frontend.expressions import ConstantEvaluator, Exhausted
 from nnspec.frontend.values import unknown
-from nnspec.graph.network import NetworkOutput
+from nnspec.graph.network import NetworkInput, NetworkOutput
 from nnspec.graph.nodes import BlockUse, LayerNode, apply_step
 from nnspec.ir.reductions import Einsum
 from nnspec.ir.sources import feed
@@ -65,7 +65,8 @@ class Builder:
     def _placed(self, step: LayerNode) -> LayerNode:
         """A step whose shape is given, and not worked out."""
         if step.shape:
-            self._tensors[step.name] = features_last(feed(step.name, (_BATCH, *step.shape)))
+            given = NetworkInput(step.name, step.shape, step.ids)
+            self._tensors[step.name] = features_last(feed(step.name, (_BATCH, *given.axes), given.dtype))
         else:
             self.complete = False
         return replace(step, description=f"{self._where(step.span)}: input {step.name}: {list(step.shape)}")

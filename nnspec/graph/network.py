@@ -11,10 +11,11 @@ from typing import TYPE_CHECKING
 from nnspec.config.request import DataShapes
 from nnspec.graph.nodes import LayerNode, apply_step
 from nnspec.ir.sources import feed
-from nnspec.ir.tensor import Batch, Origin, Shape, Tensor, originating
+from nnspec.ir.tensor import Origin, Tensor, originating
+from nnspec.ir.types import FLOAT32, INT32, Batch, DType, Shape
 from nnspec.layers.parameters import Parameter
 from nnspec.layers.scope import TraceState, Training
-from nnspec.layers.shapes import as_shown, features_last
+from nnspec.layers.shapes import as_shown, features_last, with_time
 from nnspec.syntax.diagnostics import Diagnostic
 from nnspec.syntax.source import Span
 
@@ -27,6 +28,14 @@ class NetworkInput:
     name: str
     shape: Shape
     ids: int | None  # how many different ids it holds; None for numbers
+
+    @property
+    def dtype(self) -> DType:
+        return INT32 if self.ids else FLOAT32
+
+    @property
+    def axes(self) -> Shape:
+        return with_time(self.shape, bool(self.ids))
 
 
 @dataclass(frozen=True)
@@ -114,7 +123,7 @@ class Network:
         return frozenset(name for name in self.steps if f"{name}.".startswith(prefixes))
 
     def feeds(self, batch: int) -> dict[str, Tensor]:
-        return {given.name: feed(given.name, (Batch(batch), *given.shape)) for given in self.inputs}
+        return {given.name: feed(given.name, (Batch(batch), *given.axes), given.dtype) for given in self.inputs}
 
     def trace(self, inputs: Mapping[str, Tensor], training: Training | None = None) -> Trace:
         """Builds the IR anew, for these inputs' batch size; in inference mode unless `training` is given."""

@@ -13,7 +13,7 @@ from nnspec.ir.views import broadcast, reshape
 from nnspec.layers import LAYERS, Scope, StepError
 from nnspec.layers.registry import Layer
 from nnspec.layers.scope import Reads, TraceState
-from nnspec.layers.shapes import VECTOR
+from nnspec.layers.shapes import VECTOR, as_result
 from nnspec.syntax import tree
 from nnspec.syntax.source import Span
 
@@ -75,7 +75,7 @@ def apply_step(
             leading += value if slot.variadic else [value]
             if slot.variadic:
                 break
-    return layer.function(tensor(source.name), scope, *leading, **arguments), scope
+    return as_result(layer.function(tensor(source.name), scope, *leading, **arguments)), scope
 
 
 def _along_time(x: Tensor, sequence: Tensor, source: LayerNode) -> Tensor:

@@ -26,7 +26,7 @@ def gradient(loss: Tensor, source: Tensor) -> Tensor:
 
 
 def differentiate(program: Program) -> Program:
-    """Spells out every `gradient` of the stage in primitives."""
+    """Spells out every `gradient` of the program in primitives."""
     nodes = program.nodes
     wanted = defaultdict(list)
     for node in nodes:
@@ -78,14 +78,16 @@ def _descendants(sources: Sequence[Tensor], nodes: list[Tensor]) -> set[Tensor]:
     while len(found) > known:  # a cycle takes more than one round
         known = len(found)
         for node in nodes:
-            if not found.isdisjoint(needs(node)):
+            if node.dtype.is_float and not found.isdisjoint(needs(node)):
                 found.add(node)
     return found
 
 
 def _unbroadcast(part: Tensor, arg: Tensor) -> Tensor:
     added = part.rank - arg.rank
-    axes = [axis for axis, length in enumerate(part.shape) if axis < added or length != arg.shape[axis - added]]
+    axes = {axis for axis, length in enumerate(part.shape) if axis < added or length != arg.shape[axis - added]}
+    if part.batched and not arg.batched and part.shape[0] == 1:
+        axes.add(0)
     return reshape(total(part, axes, keep=True), arg.shape)
 
 
@@ -100,6 +102,6 @@ def _add_up(parts: list[Tensor]) -> Tensor:
     for start, _, part in slices:
         covered = covered + part.args[0].features if start == covered else -1
     if slices and covered == parts[0].features:
-        joined = [part for _, _, part in slices]
+        joined = {part: None for _, _, part in slices}
         parts = [concat([part.args[0] for part in joined]), *(part for part in parts if part not in joined)]
     return functools.reduce(operator.add, parts)

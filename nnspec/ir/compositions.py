@@ -9,6 +9,7 @@ from nnspec.ir.reductions import einsum, largest, mean, total
 from nnspec.ir.scalar import equal, exp, log, log1p, maximum, stop_gradient, where
 from nnspec.ir.sources import iota
 from nnspec.ir.tensor import Tensor
+from nnspec.ir.types import INT32
 from nnspec.ir.views import Margins, pad, reshape, transpose
 from nnspec.ir.windows import Slide, fold, unfold
 
@@ -109,4 +110,4 @@ def softplus(x: Tensor) -> Tensor:
 
 
 def one_hot(ids: Tensor, count: int) -> Tensor:
-    return equal(reshape(ids, (*ids.shape, 1)), iota(count))
+    return equal(reshape(ids, (*ids.shape, 1)), iota(count, dtype=INT32))

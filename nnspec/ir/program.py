@@ -4,12 +4,13 @@ from __future__ import annotations
 
 from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass, field
+from functools import cached_property
 
 from nnspec.ir.sources import State, store
 from nnspec.ir.tensor import Tensor, originating
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)
 class Program:
     outputs: dict[str, Tensor]
     updates: dict[Tensor, Tensor] = field(default_factory=dict)  # variable -> its value for the next step
@@ -41,15 +42,52 @@ def ancestors(roots: Iterable[Tensor]) -> list[Tensor]:
     return sorted(seen, key=lambda node: node.serial)
 
 
-def scans(nodes: list[Tensor]) -> list[list[Tensor]]:
-    """The cycles of the graph: each is a group of nodes that must run together, one time step after another."""
+@dataclass(frozen=True, eq=False)
+class Cycle:
+    """A recurrence: nodes that must all take one time step before any takes the next."""
+
+    nodes: list[Tensor]
+
+    @cached_property
+    def states(self) -> dict[Tensor, Tensor]:
+        """Each with what is stored in it."""
+        return {node: needs(node)[0] for node in self.nodes if isinstance(node.op, State)}
+
+    @property
+    def body(self) -> list[Tensor]:
+        return [node for node in self.nodes if node not in self.states]
+
+    @property
+    def length(self) -> int:
+        return int(next(iter(self.states)).shape[1])
+
+    @property
+    def reverse(self) -> bool:
+        return any(isinstance(node.op, State) and node.op.reverse for node in self.states)
+
+    def steps_through(self, node: Tensor) -> bool:
+        """Whether it sees one time step of this value at a time, and not all of it."""
+        return node.batched and node.time_axis == 1 and node.shape[1] == self.length
+
+
+def in_order(nodes: list[Tensor]) -> list[Tensor | Cycle]:
+    """Single nodes and whole cycles, each after all that it needs, and otherwise as written.
+
+    A state that is on no cycle is a plain delay.
+    """
     if not any(isinstance(node.op, State) for node in nodes):
-        return []
-    import networkx as nx  # slow to import, and `inspect` never gets here
+        return list(nodes)
+    import networkx as nx
 
     graph = nx.DiGraph((need, node) for node in nodes for need in needs(node))
-    groups = (group for group in nx.strongly_connected_components(graph) if len(group) > 1)
-    return sorted((sorted(group, key=lambda node: node.serial) for group in groups), key=lambda group: group[0].serial)
+    graph.add_nodes_from(nodes)
+    groups = [sorted(group, key=lambda node: node.serial) for group in nx.strongly_connected_components(graph)]
+    order = nx.lexicographical_topological_sort(nx.condensation(graph, groups), lambda at: groups[at][-1].serial)
+    return [Cycle(groups[at]) if len(groups[at]) > 1 else groups[at][0] for at in order]
+
+
+def cycles(nodes: list[Tensor]) -> list[Cycle]:
+    return [item for item in in_order(nodes) if isinstance(item, Cycle)]
 
 
 def rewrite(program: Program, rule: Callable[[Tensor], Tensor | None]) -> Program:
@@ -60,7 +98,7 @@ def rewrite(program: Program, rule: Callable[[Tensor], Tensor | None]) -> Progra
         with originating(node.origin):
             op = State(node.op.reverse) if isinstance(node.op, State) else node.op
             copy = Tensor(op, tuple(new[arg] for arg in node.args), node.shape)
-            new[node] = rule(copy) or copy
+            new[node] = copy if (replacement := rule(copy)) is None else replacement
     for node in nodes:
         if isinstance(node.op, State) and isinstance(new[node].op, State):
             store(new[node], new[needs(node)[0]])

@@ -9,12 +9,14 @@ from dataclasses import dataclass
 import numpy as np
 
 from nnspec.errors import ShapeError
-from nnspec.ir.scalar import equal, stop_gradient, where
+from nnspec.ir.scalar import equal, where
 from nnspec.ir.sources import iota
-from nnspec.ir.tensor import Op, Shape, Tensor, originating
+from nnspec.ir.tensor import Op, Tensor, cast, originating, with_axes_of
+from nnspec.ir.types import FLOAT32, INT32, Shape, named
 from nnspec.ir.views import broadcast, reshape
 
 Axes = int | Iterable[int] | None  # None is every axis
+_LARGEST_COPY = 2**22  # values
 
 
 @dataclass(frozen=True)
@@ -46,6 +48,7 @@ def _without(x: Tensor, axes: tuple[int, ...]) -> Tensor:
 
 
 def _reduce(kind: str, x: Tensor, axes: tuple[int, ...], keep: bool) -> Tensor:
+    x = x if kind == "max" and x.dtype is INT32 else cast(x, FLOAT32)
     if not axes:
         return x
     result = Tensor(Reduce(kind, axes), (x,), tuple(1 if axis in axes else n for axis, n in enumerate(x.shape)))
@@ -67,15 +70,16 @@ def largest(x: Tensor, axes: Axes = None, keep: bool = False) -> Tensor:
 
 def argmax(x: Tensor, axis: int = -1) -> Tensor:
     axes = _axes(x, axis)
-    return _without(stop_gradient(_first_position_of(largest(x, axes, keep=True), x, axes)), axes)
+    return _without(_first_position_of(largest(x, axes, keep=True), x, axes), axes)
 
 
 def _positions(x: Tensor, axes: tuple[int, ...]) -> Tensor:
-    return iota(*(n if axis in axes else 1 for axis, n in enumerate(x.shape)))
+    return iota(*(n if axis in axes else 1 for axis, n in enumerate(x.shape)), dtype=INT32)
 
 
 def _first_position_of(value: Tensor, x: Tensor, axes: tuple[int, ...]) -> Tensor:
-    return -largest(where(x < value, -math.inf, -_positions(x, axes)), axes, keep=True)
+    positions = _positions(x, axes)
+    return -largest(where(x < value, -positions.size, -positions), axes, keep=True)
 
 
 @dataclass(frozen=True)
@@ -87,7 +91,12 @@ class Einsum(Op):
     result: str
 
     def evaluate(self, shape: Shape, *args: np.ndarray) -> np.ndarray:
-        return np.einsum(f"{self.left},{self.right}->{self.result}", *args, optimize=True)
+        left, right = args
+        letter, length = max(zip(self.left, left.shape), key=lambda item: item[1] * (item[0] not in self.right))
+        if left.size > _LARGEST_COPY and length > 1 and letter not in self.right:  # NumPy would copy windows out
+            halves = np.array_split(left, 2, self.left.index(letter))
+            return np.concatenate([self.evaluate(shape, half, right) for half in halves], self.result.index(letter))
+        return np.einsum(f"{self.left},{self.right}->{self.result}", left, right, optimize=True)
 
     def gradient(self, node: Tensor, g: Tensor, position: int) -> Tensor:
         left, right = node.args
@@ -102,7 +111,9 @@ def einsum(formula: str, left: Tensor, right: Tensor) -> Tensor:
     for letter, length in zip(op.left + op.right, left.shape + right.shape, strict=True):
         if lengths.setdefault(letter, length) != length:
             raise ShapeError("shape-mismatch", f"cannot multiply {list(left.shape)} by {list(right.shape)}")
-    return Tensor(op, (left, right), tuple(lengths[letter] for letter in op.result))
+        lengths[letter] = named(lengths[letter], length)
+    args = (with_axes_of(tuple(map(lengths.__getitem__, of)), x) for of, x in ((op.left, left), (op.right, right)))
+    return Tensor(op, tuple(cast(arg, FLOAT32) for arg in args), tuple(lengths[letter] for letter in op.result))
 
 
 Matrix = tuple[tuple[float, ...], ...]

@@ -9,9 +9,11 @@ from typing import Any, Self, TypeVar
 
 import numpy as np
 
+from nnspec.ir.types import BOOL, INT32, DType
+
 
 class Arithmetic:
-    """Python's operators for a symbolic value. `==` stays identity; see `equal`."""
+    """Python's operators for a symbolic value."""
 
     __slots__ = ()
     __array_ufunc__ = None  # so that `numpy_scalar * value` comes here
@@ -57,18 +59,24 @@ class Arithmetic:
     def __gt__(self, other: Self | float) -> Self:
         return self.apply("less", other, self)
 
+    def __le__(self, other: Self | float) -> Self:
+        return self.apply("less_equal", self, other)
+
+    def __ge__(self, other: Self | float) -> Self:
+        return self.apply("less_equal", other, self)
+
     def __pow__(self, power: Self | float) -> Self:
-        if isinstance(power, Arithmetic) or not float(power).is_integer():
-            return sqrt(self) if power == 0.5 else exp(log(self) * power)
+        if isinstance(power, Arithmetic) or power not in range(-16, 17) or not power:
+            return sqrt(self) if isinstance(power, float) and power == 0.5 else self.apply("pow", self, power)
         if power < 0:
             return 1 / self**-power
-        if power < 2:
-            return self if power else self * 0 + 1
+        if power == 1:
+            return self * 1.0
         half = self ** (power // 2)
         return half * half * self if power % 2 else half * half
 
     def __rpow__(self, base: float) -> Self:
-        return exp(self * math.log(base))
+        return self.apply("pow", base, self)
 
 
 Value = TypeVar("Value", bound=Arithmetic)
@@ -110,26 +118,38 @@ class Operation:
     evaluate: Callable[..., Any]
     # One rule per argument, from (gradient of the result, result, *arguments); None where no gradient flows.
     # Rules use the result where they can, so that the argument need not be kept for the backward pass.
-    derivatives: tuple[Callable[..., Any] | None, ...]
+    derivatives: tuple[Callable[..., Any] | None, ...] = ()
     cost: int = 1  # in vector instructions, roughly
+    takes: tuple[DType, ...] = ()  # the types that it works in besides float32
+    compares: bool = False
 
 
 def _share_of_maximum(g: Any, mine: Any, other: Any) -> Any:
     return where(equal(mine, other), g * 0.5, where(mine > other, g, 0))
 
 
+def _slope_of_power(g: Any, y: Any, base: Any, power: Any) -> Any:
+    return where(equal(power, 0), 0, g * power * base ** (power - 1))
+
+
+def _slope_of_exponential(g: Any, y: Any, base: Any, power: Any) -> Any:
+    return where(equal(base, 0) * (power >= 0), 0, g * y * log(base))
+
+
+_INTEGERS, _ANY = (INT32,), (BOOL, INT32)
 OPERATIONS = {
-    "add": Operation(np.add, (lambda g, y, a, b: g, lambda g, y, a, b: g)),
-    "sub": Operation(np.subtract, (lambda g, y, a, b: g, lambda g, y, a, b: -g)),
-    "mul": Operation(np.multiply, (lambda g, y, a, b: g * b, lambda g, y, a, b: g * a)),
+    "add": Operation(np.add, (lambda g, y, a, b: g, lambda g, y, a, b: g), takes=_INTEGERS),
+    "sub": Operation(np.subtract, (lambda g, y, a, b: g, lambda g, y, a, b: -g), takes=_INTEGERS),
+    "mul": Operation(np.multiply, (lambda g, y, a, b: g * b, lambda g, y, a, b: g * a), takes=_INTEGERS),
     "div": Operation(np.divide, (lambda g, y, a, b: g / b, lambda g, y, a, b: -g * y / b), cost=8),
-    "neg": Operation(np.negative, (lambda g, y, x: -g,)),
+    "neg": Operation(np.negative, (lambda g, y, x: -g,), takes=_INTEGERS),
+    "pow": Operation(np.power, (_slope_of_power, _slope_of_exponential), cost=60),
     "abs": Operation(np.abs, (lambda g, y, x: g * ((x > 0) - (x < 0)),)),
-    "less": Operation(lambda a, b: (a < b) * 1.0, (None, None)),
-    "equal": Operation(lambda a, b: (a == b) * 1.0, (None, None)),
+    "less": Operation(np.less, takes=_INTEGERS, compares=True),
+    "less_equal": Operation(np.less_equal, takes=_INTEGERS, compares=True),
+    "equal": Operation(np.equal, takes=_ANY, compares=True),
     "where": Operation(
-        lambda c, a, b: np.where(c != 0, a, b),
-        (None, lambda g, y, c, a, b: where(c, g, 0), lambda g, y, c, a, b: where(c, 0, g)),
+        np.where, (None, lambda g, y, c, a, b: where(c, g, 0), lambda g, y, c, a, b: where(c, 0, g)), takes=_INTEGERS
     ),
     "maximum": Operation(
         np.maximum, (lambda g, y, a, b: _share_of_maximum(g, a, b), lambda g, y, a, b: _share_of_maximum(g, b, a)), 3
@@ -144,5 +164,5 @@ OPERATIONS = {
     "erf": Operation(
         np.vectorize(math.erf, otypes=[float]), (lambda g, y, x: g * (exp(-(x * x)) * (2 / math.sqrt(math.pi))),), 24
     ),
-    "stop_gradient": Operation(np.asarray, (None,), cost=0),
+    "stop_gradient": Operation(np.asarray, cost=0, takes=_ANY),
 }

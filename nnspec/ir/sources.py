@@ -9,7 +9,8 @@ from typing import Any
 
 import numpy as np
 
-from nnspec.ir.tensor import Op, Shape, Tensor
+from nnspec.ir.tensor import Op, Tensor, cast
+from nnspec.ir.types import FLOAT32, INT32, DType, Shape, Time
 
 
 @dataclass(frozen=True)
@@ -17,10 +18,11 @@ class Variable(Op):
     """An array that the back end keeps from step to step. It is zero until written."""
 
     name: str
+    dtype: DType = FLOAT32
 
 
-def variable(name: str, shape: Shape) -> Tensor:
-    return Tensor(Variable(name), (), shape)
+def variable(name: str, shape: Shape, dtype: DType = FLOAT32) -> Tensor:
+    return Tensor(Variable(name, dtype), (), shape)
 
 
 @dataclass(frozen=True)
@@ -28,10 +30,11 @@ class Input(Op):
     """An array that the caller gives anew for each step."""
 
     name: str
+    dtype: DType = FLOAT32
 
 
-def feed(name: str, shape: Shape) -> Tensor:
-    return Tensor(Input(name), (), shape)
+def feed(name: str, shape: Shape, dtype: DType = FLOAT32) -> Tensor:
+    return Tensor(Input(name, dtype), (), shape)
 
 
 @dataclass(frozen=True)
@@ -39,14 +42,13 @@ class RowSource(Op):
     """A data set of any length up to MAX_ROWS, the same for all steps of a call. Only `gather` may read it."""
 
     name: str
-    dtype: str
+    dtype: DType
 
 
-MAX_ROWS = 2**24  # float32 holds whole numbers exactly up to here
+MAX_ROWS = 2**31 - 1
 
 
-def table(name: str, row: Shape, dtype: str = "float32") -> Tensor:
-    """`dtype` is float32 or uint8."""
+def table(name: str, row: Shape, dtype: DType = FLOAT32) -> Tensor:
     return Tensor(RowSource(name, dtype), (), (MAX_ROWS, *row))
 
 
@@ -54,12 +56,14 @@ def table(name: str, row: Shape, dtype: str = "float32") -> Tensor:
 class Iota(Op):
     """Each element's row-major position."""
 
+    dtype = INT32
+
     def evaluate(self, shape: Shape, *args: np.ndarray) -> np.ndarray:
-        return np.arange(math.prod(shape), dtype=float).reshape(shape)
+        return np.arange(math.prod(shape)).reshape(shape)
 
 
-def iota(*shape: int) -> Tensor:
-    return Tensor(Iota(), (), tuple(map(int, shape)))
+def iota(*shape: int, dtype: DType = FLOAT32) -> Tensor:
+    return cast(Tensor(Iota(), (), tuple(map(int, shape))), dtype)
 
 
 def random_bits(key: Any, position: Any) -> Any:
@@ -78,6 +82,7 @@ class Random(Op):
     """Uniform in [0, 1): a pure function of a sample's key, the salt and the position within the sample."""
 
     salt: int
+    dtype = FLOAT32
 
     def evaluate(self, shape: Shape, *args: np.ndarray) -> np.ndarray:
         keys = args[0].astype(np.uint32)[:, None] ^ np.uint32(self.salt)
@@ -85,13 +90,13 @@ class Random(Op):
 
 
 def uniform(keys: Tensor, shape: Shape, purpose: str) -> Tensor:
-    """`keys` holds a whole number below 2**24 for each sample; `purpose` tells one use of them from another."""
-    return Tensor(Random(zlib.crc32(purpose.encode())), (keys,), shape)
+    """`keys` holds an integer for each sample; `purpose` tells one use of them from another."""
+    return Tensor(Random(zlib.crc32(purpose.encode())), (cast(keys, INT32),), (keys.shape[0], *shape[1:]))
 
 
 @dataclass(eq=False)
 class State(Op):
-    """What `stored` was one step earlier along axis 1 (later, if `reverse`), and zero at the start.
+    """What `stored` was one step earlier in time (later, if `reverse`), and zero at the start.
 
     This is the IR's scan. A recurrence is written over whole sequences, and `store` closes a cycle in the graph.
     Only the nodes on that cycle run step by step, so input projections and weight gradients need no hoisting.
@@ -102,11 +107,12 @@ class State(Op):
 
 
 def state(shape: Shape, reverse: bool = False) -> Tensor:
-    return Tensor(State(reverse), (), shape)
+    """`shape` starts with the batch and the time axis."""
+    return Tensor(State(reverse), (), (shape[0], Time(shape[1]), *shape[2:]))
 
 
 def store(previous: Tensor, value: Tensor) -> Tensor:
     """Makes `value` what the state `previous` holds at the next step. Nodes between them must not mix steps."""
     assert isinstance(previous.op, State) and previous.shape == value.shape
-    previous.op.stored = value
+    previous.op.stored = value = cast(value, previous.dtype)
     return value

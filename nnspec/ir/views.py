@@ -10,7 +10,9 @@ from dataclasses import dataclass
 import numpy as np
 
 from nnspec.errors import ShapeError
-from nnspec.ir.tensor import Op, Shape, Tensor
+from nnspec.ir.tensor import Op, Tensor, cast, with_axes_of
+from nnspec.ir.tensor import broadcast as broadcast
+from nnspec.ir.types import FLOAT32, INT32, Shape, named, resized, same_axes
 
 
 @dataclass(frozen=True)
@@ -45,11 +47,12 @@ class Reshape(Op):
 
 
 def reshape(x: Tensor, shape: Sequence[int]) -> Tensor:
-    """Row-major. Copy the batch's length from `x.shape`."""
+    """Row-major. Leading axes that stay as they are keep their names."""
     shape = tuple(shape)
     if math.prod(shape) != x.size:
         raise ShapeError("shape-mismatch", f"{x.size} values cannot fill the shape {list(shape)}")
-    if shape == x.shape and type(shape[0] if shape else 0) is type(x.shape[0] if shape else 0):
+    shape = tuple(named(n, x.shape[k]) if shape[: k + 1] == x.shape[: k + 1] else n for k, n in enumerate(shape))
+    if same_axes(shape, x.shape):
         return x
     before, after = _cuts(x.shape), _cuts(shape)
     if before <= after or after <= before:
@@ -62,20 +65,6 @@ def reshape(x: Tensor, shape: Sequence[int]) -> Tensor:
 
 def _cuts(shape: Shape) -> set[int]:
     return {math.prod(shape[:axis]) for axis in range(len(shape) + 1)}
-
-
-@dataclass(frozen=True)
-class Broadcast(Op):
-    def evaluate(self, shape: Shape, *args: np.ndarray) -> np.ndarray:
-        return args[0]
-
-    def gradient(self, node: Tensor, g: Tensor, position: int) -> Tensor:
-        return g
-
-
-def broadcast(x: Tensor, shape: Shape) -> Tensor:
-    result = Tensor(Broadcast(), (x,), shape)
-    return x if (x.shape, x.batched) == (shape, result.batched) else result
 
 
 Margins = tuple[tuple[int, int], ...]  # cells before and after, for each axis
@@ -105,13 +94,13 @@ class Crop(Op):
 
 
 def _resized(x: Tensor, op: Pad | Crop, sign: int) -> Tensor:
-    shape = tuple(n + sign * sum(margin) if any(margin) else n for n, margin in zip(x.shape, op.margins, strict=True))
+    shape = tuple(resized(n, n + sign * sum(margin)) for n, margin in zip(x.shape, op.margins, strict=True))
     assert not x.batched or shape[0] == x.shape[0]
     return x if shape == x.shape else Tensor(op, (x,), shape)
 
 
 def pad(x: Tensor, margins: Margins, fill: float = 0.0) -> Tensor:
-    return _resized(x, Pad(margins, fill), 1)
+    return _resized(cast(x, FLOAT32), Pad(margins, fill), 1)
 
 
 def crop(x: Tensor, margins: Margins) -> Tensor:
@@ -146,8 +135,12 @@ def concat(parts: Sequence[Tensor], axis: int = -1) -> Tensor:
     axis %= parts[0].rank
     if len({(part.rank, part.shape[:axis], part.shape[axis + 1 :]) for part in parts}) > 1:
         raise ShapeError("shape-mismatch", "shapes differ: " + " and ".join(str(list(part.shape)) for part in parts))
-    shape = (*parts[0].shape[:axis], sum(part.shape[axis] for part in parts), *parts[0].shape[axis + 1 :])
-    return Tensor(Concat(axis), tuple(parts), shape) if len(parts) > 1 else parts[0]
+    if len(parts) == 1:
+        return parts[0]
+    dims = [named(*lengths) for lengths in zip(*(part.shape for part in parts))]
+    dims[axis] = resized(dims[axis], sum(part.shape[axis] for part in parts))
+    dtype = parts[0].dtype if len({part.dtype for part in parts}) == 1 else FLOAT32
+    return Tensor(Concat(axis), tuple(with_axes_of(tuple(dims), cast(part, dtype)) for part in parts), tuple(dims))
 
 
 @dataclass(frozen=True)
@@ -156,7 +149,7 @@ class Gather(Op):
 
     def evaluate(self, shape: Shape, *args: np.ndarray) -> np.ndarray:
         rows, ids = args
-        return rows[ids.astype(int)].astype(float)
+        return rows[ids]
 
     def gradient(self, node: Tensor, g: Tensor, position: int) -> Tensor | None:
         rows, ids = node.args
@@ -164,7 +157,7 @@ class Gather(Op):
 
 
 def gather(rows: Tensor, ids: Tensor) -> Tensor:
-    return Tensor(Gather(), (rows, ids), ids.shape + rows.shape[1:])
+    return Tensor(Gather(), (rows, cast(ids, INT32)), ids.shape + rows.shape[1:])
 
 
 @dataclass(frozen=True)
@@ -174,5 +167,5 @@ class Scatter(Op):
     def evaluate(self, shape: Shape, *args: np.ndarray) -> np.ndarray:
         values, ids = args
         result = np.zeros(shape)
-        np.add.at(result, ids.astype(int), values)
+        np.add.at(result, ids, values)
         return result

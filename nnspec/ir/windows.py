@@ -2,13 +2,14 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
 
 from nnspec.errors import ShapeError
-from nnspec.ir.tensor import Op, Shape, Tensor
+from nnspec.ir.tensor import Op, Tensor
+from nnspec.ir.types import Shape, resized
 
 
 @dataclass(frozen=True)
@@ -30,15 +31,6 @@ class Slide:
         return (length - self.span) // self.stride + 1
 
 
-def _taps(slides: Sequence[Slide], positions: Shape) -> Iterator[tuple[tuple, tuple]]:
-    """For each cell of the kernel: its place among the windows, and the cells of the source that it meets."""
-    everything = slice(None)
-    for tap in np.ndindex(*(slide.kernel for slide in slides)):
-        starts = [cell * slide.dilation for cell, slide in zip(tap, slides)]
-        cells = [slice(at, at + (n - 1) * s.stride + 1, s.stride) for at, n, s in zip(starts, positions, slides)]
-        yield (*[everything] * (1 + len(slides)), *tap), (everything, *cells)
-
-
 @dataclass(frozen=True)
 class Unfold(Op):
     """[batch, *lengths, *rest] -> [batch, *positions, *kernel, *rest]."""
@@ -46,17 +38,19 @@ class Unfold(Op):
     slides: tuple[Slide, ...]
 
     def evaluate(self, shape: Shape, *args: np.ndarray) -> np.ndarray:
-        result = np.empty(shape)
-        for tap, cells in _taps(self.slides, shape[1:]):
-            result[tap] = args[0][cells]
-        return result
+        (x,), count = args, len(self.slides)
+        along = list(zip(x.strides[1:], self.slides))
+        steps = [stride * slide.stride for stride, slide in along] + [
+            stride * slide.dilation for stride, slide in along
+        ]
+        return np.lib.stride_tricks.as_strided(x, shape, (x.strides[0], *steps, *x.strides[1 + count :]))
 
     def gradient(self, node: Tensor, g: Tensor, position: int) -> Tensor:
         return Tensor(Fold(self.slides), (g,), node.args[0].shape)
 
 
 def unfold(x: Tensor, slides: Sequence[Slide]) -> Tensor:
-    positions = [slide.positions(length) for slide, length in zip(slides, x.shape[1:])]
+    positions = [resized(length, slide.positions(length)) for slide, length in zip(slides, x.shape[1:])]
     shape = (x.shape[0], *positions, *(slide.kernel for slide in slides), *x.shape[1 + len(slides) :])
     return Tensor(Unfold(tuple(slides)), (x,), shape)
 
@@ -69,8 +63,9 @@ class Fold(Op):
 
     def evaluate(self, shape: Shape, *args: np.ndarray) -> np.ndarray:
         result = np.zeros(shape)
-        for tap, cells in _taps(self.slides, args[0].shape[1:]):
-            result[cells] += args[0][tap]
+        windows, every_position = Unfold(self.slides).evaluate(args[0].shape, result), [slice(None)] * len(self.slides)
+        for tap in np.ndindex(*(slide.kernel for slide in self.slides)):
+            windows[:, *every_position, *tap] += args[0][:, *every_position, *tap]
         return result
 
     def gradient(self, node: Tensor, g: Tensor, position: int) -> Tensor:
@@ -78,5 +73,5 @@ class Fold(Op):
 
 
 def fold(windows: Tensor, slides: Sequence[Slide]) -> Tensor:
-    lengths = [(positions - 1) * slide.stride + slide.span for slide, positions in zip(slides, windows.shape[1:])]
+    lengths = [resized(n, (n - 1) * slide.stride + slide.span) for slide, n in zip(slides, windows.shape[1:])]
     return Tensor(Fold(tuple(slides)), (windows,), (windows.shape[0], *lengths, *windows.shape[1 + 2 * len(slides) :]))

@@ -10,7 +10,7 @@ from typing import Any
 from nnspec.argument_types import Choice
 from nnspec.ir import scalar
 from nnspec.ir.reductions import largest, mean, total
-from nnspec.ir.tensor import Tensor, constant
+from nnspec.ir.tensor import Tensor
 from nnspec.ir.views import reshape
 from nnspec.layers.registry import layer
 from nnspec.layers.scope import Scope, StepError
@@ -30,20 +30,18 @@ class Formula:
     operands: tuple[Formula | Operand | float, ...]
 
 
-def _power(base: Tensor | float, power: Tensor | float) -> Tensor:
-    return (base if isinstance(base, Tensor) else constant(base)) ** power
-
-
 OPERATORS: dict[tuple[str, int], Callable[..., Tensor]] = {
     ("+", 2): operator.add,
     ("-", 2): operator.sub,
     ("*", 2): operator.mul,
     ("/", 2): operator.truediv,
-    ("**", 2): _power,
+    ("**", 2): operator.pow,
     ("<", 2): operator.lt,
     (">", 2): operator.gt,
-    ("<=", 2): lambda a, b: 1 - (a > b),
-    (">=", 2): lambda a, b: 1 - (a < b),
+    ("<=", 2): operator.le,
+    (">=", 2): operator.ge,
+    ("==", 2): operator.eq,
+    ("!=", 2): operator.ne,
     ("+", 1): lambda x: x,
     ("-", 1): operator.neg,
     ("abs", 1): operator.abs,

@@ -1,7 +1,8 @@
 """Shapes as users see them, without the batch and with channels first, beside the IR's, with features last."""
 
-from nnspec.ir.tensor import Shape, Tensor
-from nnspec.ir.views import transpose
+from nnspec.ir.tensor import Tensor, cast
+from nnspec.ir.types import FLOAT32, Shape, Time
+from nnspec.ir.views import reshape, transpose
 
 VECTOR, SEQUENCE, IMAGE = 2, 3, 4  # the ranks of their tensors
 KINDS = {VECTOR: "a vector", SEQUENCE: "a sequence", IMAGE: "an image"}
@@ -16,7 +17,17 @@ def as_shown(x: Tensor) -> Tensor:
 
 
 def shown_shape(x: Tensor) -> Shape:
-    return (x.features, *x.shape[1:-1]) if x.rank == IMAGE else x.shape[1:]
+    return tuple(map(int, (x.features, *x.shape[1:-1]) if x.rank == IMAGE else x.shape[1:]))
+
+
+def with_time(shown: Shape, of_ids: bool = False) -> Shape:
+    """The shape with a sequence's time axis named. Ids have no axis of features."""
+    return (Time(shown[0]), *shown[1:]) if len(shown) + of_ids == SEQUENCE - 1 else shown
+
+
+def as_result(x: Tensor) -> Tensor:
+    """What passes from one layer to the next holds floats, and a sequence's time axis is named."""
+    return reshape(cast(x, FLOAT32), (x.shape[0], *with_time(x.shape[1:])))
 
 
 def feature_count(shown: Shape) -> int:

@@ -10,7 +10,7 @@ from nnspec.ir import views
 from nnspec.ir.tensor import Tensor
 from nnspec.layers.registry import layer
 from nnspec.layers.scope import Scope, StepError
-from nnspec.layers.shapes import as_shown, features_last
+from nnspec.layers.shapes import as_shown, features_last, with_time
 
 Length = Annotated[int, Range(-1, 2**40, "a size, or -1 for whatever is left")]
 
@@ -34,7 +34,7 @@ def reshape(x: Tensor, scope: Scope, shape: tuple[Length, ...]) -> Tensor:
     if math.prod(filled) != size:
         label = f"it is given {_product(scope.shown(x))} values, and {list(shape)} holds {_product(filled)}"
         raise StepError("shape-mismatch", f"{scope.shown(x)} cannot be reshaped to {list(shape)}", label=label)
-    return features_last(views.reshape(as_shown(x), (x.shape[0], *filled)))
+    return features_last(views.reshape(as_shown(x), (x.shape[0], *with_time(tuple(filled)))))
 
 
 @layer(positionwise=True, linear=True)

@@ -9,9 +9,11 @@ from weakref import WeakValueDictionary
 import numpy as np
 
 from nnspec.ir.scalar import OPERATIONS, Arithmetic
+from nnspec.ir.types import BOOL, FLOAT32, INT32, DType
 from nnspec.loops.index import Index, term
 
 REDUCTIONS = ("total", "largest")  # over all of the nest's reduced axes
+_COSTS = {"number": 0, "cast": 0, "random": 20}
 
 
 class Ref(NamedTuple):
@@ -38,26 +40,29 @@ class Ref(NamedTuple):
 class Expr(Arithmetic):
     """`op` is a scalar operation, a reduction, or one of these, whose `data` is:
 
-    number: the float. position: an Index. load: a Ref. random: the salt (its arguments are a key and a position).
+    number: a bool, an int or a float. position: an Index. load: a Ref. cast: the type.
+    random: the salt (its arguments are a key and a position).
     """
 
-    __slots__ = ("__weakref__", "args", "axes", "data", "op")
+    __slots__ = ("__weakref__", "args", "axes", "data", "dtype", "op")
     _known: ClassVar[WeakValueDictionary[Hashable, Expr]] = WeakValueDictionary()
 
     op: str
     args: tuple[Expr, ...]
     data: Any
+    dtype: DType
     axes: frozenset[str]  # all that it mentions, also inside reductions
 
     def __new__(cls, op: str, args: tuple[Expr, ...] = (), data: Any = None) -> Expr:
-        if op in OPERATIONS and all(arg.op == "number" for arg in args):
+        if (op in OPERATIONS or op == "cast") and all(arg.op == "number" for arg in args):
             with np.errstate(all="ignore"):
-                return as_expr(OPERATIONS[op].evaluate(*(np.float64(arg.data) for arg in args)))
+                value = args[0].data if op == "cast" else OPERATIONS[op].evaluate(*(np.array(x.data) for x in args))
+            return as_expr(_result_type(op, args, data).scalar(value))
         key = (op, args, repr(data) if op == "number" else data)
         self = cls._known.get(key)
         if self is None:
             self = super().__new__(cls)
-            self.op, self.args, self.data = op, args, data
+            self.op, self.args, self.data, self.dtype = op, args, data, _result_type(op, args, data)
             own = data.axes if op in ("load", "position") else ()
             self.axes = frozenset(own).union(*(arg.axes for arg in args))
             cls._known[key] = self
@@ -74,11 +79,27 @@ class Expr(Arithmetic):
     @property
     def cost(self) -> int:
         """Of this operation alone, in vector instructions."""
-        return OPERATIONS[self.op].cost if self.op in OPERATIONS else {"number": 0, "random": 20}.get(self.op, 1)
+        return OPERATIONS[self.op].cost if self.op in OPERATIONS else _COSTS.get(self.op, 1)
+
+
+def _result_type(op: str, args: tuple[Expr, ...], data: Any) -> DType:
+    match op:
+        case "number":
+            return BOOL if isinstance(data, bool) else INT32 if isinstance(data, int) else FLOAT32
+        case "load":
+            return data.buffer.dtype
+        case "cast" | "position" | "random":
+            return data if op == "cast" else INT32 if op == "position" else FLOAT32
+    return BOOL if op in OPERATIONS and OPERATIONS[op].compares else args[-1].dtype
 
 
 def as_expr(value: Expr | float) -> Expr:
-    return value if isinstance(value, Expr) else Expr("number", data=float(value))
+    """A number's type is its Python type. Nothing is promoted: an operation's operands must have one type."""
+    return value if isinstance(value, Expr) else Expr("number", data=value)
+
+
+def cast(value: Expr, dtype: DType) -> Expr:
+    return value if value.dtype is dtype else Expr("cast", (value,), dtype)
 
 
 def load(buffer: Any, indices: Iterable[Index]) -> Expr:

@@ -10,7 +10,8 @@ from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import NamedTuple
 
-from nnspec.ir.tensor import Origin, Shape
+from nnspec.ir.tensor import Origin
+from nnspec.ir.types import FLOAT32, DType, Shape
 from nnspec.loops.expr import REDUCTIONS, Expr, Ref, Rewriter, walk
 from nnspec.loops.index import BATCH, TIME, Index, term
 
@@ -18,8 +19,8 @@ from nnspec.loops.index import BATCH, TIME, Index, term
 class Role(enum.StrEnum):
     SCRATCH = enum.auto()
     VARIABLE = enum.auto()
-    FEED = enum.auto()
-    TABLE = enum.auto()
+    INPUT = enum.auto()
+    ROWS = enum.auto()
     OUTPUT = enum.auto()
 
 
@@ -35,12 +36,16 @@ class Buffer:
     shape: Shape
     role: Role = Role.SCRATCH
     batched: bool = False
-    dtype: str = "float32"
+    dtype: DType = FLOAT32
     fill: float | None = None  # what lies outside its bounds, if anything reads there
 
     @property
     def size(self) -> int:
         return math.prod(self.shape)
+
+    @property
+    def nbytes(self) -> int:
+        return self.size * self.dtype.itemsize
 
     @property
     def external(self) -> bool:

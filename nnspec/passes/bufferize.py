@@ -8,8 +8,8 @@ from nnspec.ir.program import Program, needs
 from nnspec.ir.reductions import Einsum, Mix, Reduce
 from nnspec.ir.scalar import OPERATIONS
 from nnspec.ir.sources import Input, Iota, Random, RowSource, State, Variable
-from nnspec.ir.tensor import Map, Tensor
-from nnspec.ir.views import Broadcast, Concat, Crop, Gather, Pad, Reshape, Scatter, Transpose
+from nnspec.ir.tensor import Broadcast, Map, Tensor
+from nnspec.ir.views import Concat, Crop, Gather, Pad, Reshape, Scatter, Transpose
 from nnspec.ir.windows import Fold, Unfold
 
 CHEAP = 4  # instructions that cost less to repeat than a trip to memory

@@ -7,13 +7,14 @@ import math
 from collections.abc import Iterator
 from dataclasses import replace
 
-from nnspec.ir.program import Program, needs, scans
+from nnspec.ir.program import Cycle, Program, cycles, needs
 from nnspec.ir.reductions import Einsum, Mix, Reduce
 from nnspec.ir.sources import Input, Iota, Random, RowSource, State, Variable
-from nnspec.ir.tensor import Constant, Map, Op, Shape, Tensor
-from nnspec.ir.views import Broadcast, Concat, Crop, Gather, Pad, Reshape, Scatter, Transpose
+from nnspec.ir.tensor import Broadcast, Cast, Constant, Map, Op, Tensor
+from nnspec.ir.types import Shape
+from nnspec.ir.views import Concat, Crop, Gather, Pad, Reshape, Scatter, Transpose
 from nnspec.ir.windows import Fold, Slide, Unfold
-from nnspec.loops.expr import Expr, Ref, as_expr, load
+from nnspec.loops.expr import Expr, Ref, as_expr, cast, load
 from nnspec.loops.index import BATCH, ZERO, Index, row_major, term
 from nnspec.loops.nest import (
     Buffer,
@@ -32,6 +33,7 @@ from nnspec.passes.bufferize import is_given, is_placement, stored_nodes
 from nnspec.passes.mixing import mixed
 
 At = tuple[Index, ...]
+_ROLES = {Variable: Role.VARIABLE, Input: Role.INPUT, RowSource: Role.ROWS}
 
 
 def lower(program: Program) -> list[Unit]:
@@ -40,15 +42,15 @@ def lower(program: Program) -> list[Unit]:
 
 def zeroing(buffer: Buffer, like: Nest) -> Nest:
     axes, at = axes_for(buffer.shape, buffer.batched)
-    return Nest(axes, (Store(Ref(buffer, at), as_expr(0)),), section=like.section, origin=like.origin)
+    return Nest(axes, (Store(Ref(buffer, at), as_expr(0.0)),), section=like.section, origin=like.origin)
 
 
 class _Lowering:
     def __init__(self, program: Program) -> None:
         self.program = program
         self.nodes = program.nodes
-        self.cycles = scans(self.nodes)
-        self.timed = {node for cycle in self.cycles for node in cycle}
+        self.cycles = cycles(self.nodes)
+        self.timed = {node for cycle in self.cycles for node in cycle.nodes}
         self.sections = _sections(program, self.nodes)
         stored = stored_nodes(program, self.nodes, self.timed)
         self.given: dict[Op, Buffer] = {}
@@ -58,15 +60,9 @@ class _Lowering:
         self.values: dict[tuple[Tensor, At], Expr] = {}
 
     def _buffer(self, node: Tensor) -> Buffer:
-        match node.op:
-            case Variable(name):
-                buffer = Buffer(name, node.shape, Role.VARIABLE, node.batched)
-            case Input(name):
-                buffer = Buffer(name, node.shape, Role.FEED, node.batched)
-            case RowSource(name, dtype):
-                buffer = Buffer(name, node.shape, Role.TABLE, dtype=dtype)
-            case _:
-                return _scratch(node)
+        if not isinstance(node.op, Variable | Input | RowSource):
+            return _scratch(node)
+        buffer = Buffer(node.op.name, node.shape, _ROLES[type(node.op)], node.batched, node.dtype)
         return self.given.setdefault(node.op, buffer)
 
     def units(self) -> list[Unit]:
@@ -77,7 +73,7 @@ class _Lowering:
         staged = {target: self._staged(value) for target, value in self.program.updates.items()}
 
         units: list[Unit] = []
-        starts = {cycle[0]: cycle for cycle in self.cycles}
+        starts = {cycle.nodes[0]: cycle for cycle in self.cycles}
         for node in self.nodes:
             if node in starts:
                 units.append(self._scan(starts[node]))
@@ -91,14 +87,13 @@ class _Lowering:
             units.append(replace(update, section=max(update.section, last_read.get(update.writes[0], Section.FORWARD))))
         return in_order(prerequisites(units))
 
-    def _scan(self, cycle: list[Tensor]) -> Scan:
-        nests = in_order(prerequisites([nest for node in cycle for nest in self.nests[node]], in_scan=True))
-        reverse = any(isinstance(node.op, State) and node.op.reverse for node in cycle)
-        return Scan(tuple(all_nests(nests)), cycle[0].shape[1], reverse)
+    def _scan(self, cycle: Cycle) -> Scan:
+        nests = in_order(prerequisites([nest for node in cycle.nodes for nest in self.nests[node]], in_scan=True))
+        return Scan(tuple(all_nests(nests)), cycle.length, cycle.reverse)
 
     @staticmethod
     def _output(name: str, node: Tensor) -> Buffer:
-        return Buffer(name, node.shape, Role.OUTPUT, node.batched)
+        return Buffer(name, node.shape, Role.OUTPUT, node.batched, node.dtype)
 
     def _staged(self, node: Tensor) -> Buffer:
         """A scratch buffer that holds the node."""
@@ -202,6 +197,8 @@ class _Lowering:
         match node.op:
             case Map("stop_gradient") | Broadcast():
                 return self.value(x, _broadcast(at, x.shape))
+            case Cast(dtype):
+                return cast(self.value(x, at), dtype)
             case Map(name):
                 return Expr(name, tuple(self.value(arg, _broadcast(at, arg.shape)) for arg in node.args))
             case Random(salt):
@@ -239,7 +236,7 @@ class _Lowering:
 
 def _scratch(node: Tensor) -> Buffer:
     name = ("d_" if node.origin.backward else "") + (node.origin.step or "value")
-    return Buffer(name, node.shape, batched=node.batched)
+    return Buffer(name, node.shape, batched=node.batched, dtype=node.dtype)
 
 
 def _section(nest: Nest) -> Section:

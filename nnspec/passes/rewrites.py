@@ -3,19 +3,16 @@
 from __future__ import annotations
 
 import math
-from dataclasses import replace
 
-from nnspec.backends.cpu.machine import Machine
-from nnspec.backends.cpu.passes.winograd import winograd
 from nnspec.ir.program import Program, rewrite
-from nnspec.ir.reductions import Einsum, Mix, Reduce, einsum
-from nnspec.ir.tensor import Map, Tensor, originating
+from nnspec.ir.reductions import Einsum, Reduce, einsum
+from nnspec.ir.tensor import Map, Tensor
 from nnspec.ir.views import Gather, Pad, gather
 from nnspec.ir.windows import Unfold
 
 
-def simplify(program: Program, machine: Machine) -> Program:
-    return rewrite(program, lambda node: _pool_first(node) or _multiply_before_lookup(node) or winograd(node, machine))
+def simplify(program: Program) -> Program:
+    return rewrite(program, lambda node: _pool_first(node) or _multiply_before_lookup(node))
 
 
 def _pool_first(node: Tensor) -> Tensor | None:
@@ -47,23 +44,3 @@ def _multiply_before_lookup(node: Tensor) -> Tensor | None:
         return None
     formula = f"V{node.op.left[ids.rank :]},{node.op.right}->V{node.op.result[ids.rank :]}"
     return gather(einsum(formula, table, weight), ids)
-
-
-def recompute_transforms(program: Program, machine: Machine) -> Program:
-    """Winograd's transform is larger than what it transforms. The backward pass makes it again, of each layer's input
-    and of weights that are far larger than a core's cache."""
-
-    def is_bulky(node: Tensor) -> bool:
-        return isinstance(node.op, Mix) and (node.batched or node.size > 4 * machine.level2)
-
-    def rule(node: Tensor) -> Tensor | None:
-        if not (isinstance(node.op, Einsum) and node.origin.backward):
-            return None
-        args = tuple(again(arg) if is_bulky(arg) else arg for arg in node.args)
-        return Tensor(node.op, args, node.shape)
-
-    def again(node: Tensor) -> Tensor:
-        with originating(replace(node.origin, backward=True)):
-            return node if node.origin.backward else Tensor(node.op, node.args, node.shape)
-
-    return rewrite(program, rule)

@@ -48,7 +48,7 @@ def _checked_input(wanted: NetworkInput, given: Any) -> np.ndarray:
         place = np.argwhere(~((values >= 0) & (values < wanted.ids) & (values == np.floor(values))))[0]
         found = f"sample {place[0]} holds {values[tuple(place)]:g}"
         raise NnspecError(f"input {wanted.name!r} takes ids from 0 to {wanted.ids - 1}, but {found}")
-    values = np.ascontiguousarray(values, np.float32)
+    values = np.ascontiguousarray(values, wanted.dtype)
     return values if values.flags.aligned else values.copy()
 
 

@@ -11,7 +11,8 @@ from nnspec.ir.program import Program, ancestors, needs, rewrite
 from nnspec.ir.reductions import argmax
 from nnspec.ir.scalar import where
 from nnspec.ir.sources import State, feed, variable
-from nnspec.ir.tensor import Batch, Origin, Tensor, originating
+from nnspec.ir.tensor import Origin, Tensor, originating
+from nnspec.ir.types import INT32, Batch, Time
 from nnspec.ir.views import broadcast, reshape
 from nnspec.runtime.engine import Engine
 from nnspec.runtime.inference import inference
@@ -36,25 +37,25 @@ def _carrying_state(engine: Engine, prompt: np.ndarray, noises: Iterator[np.ndar
     stage = engine.once("one symbol's stage", lambda: _one_symbol(engine.network, capacity))
     program = engine.once("one symbol", lambda: engine.backend.compile(stage))
     engine.write({programs.name_of(kept): np.zeros(kept.shape) for kept in stage.updates})
-    known = prompt[:-1].astype(np.float32)
+    known = prompt[:-1]
     if len(known):
         program({"given": known, "noise": np.zeros((len(known), symbols), np.float32)}, len(known))
     start = prompt[-1]
     for noise in noises:
-        given = np.full(len(noise), -1, np.float32)
+        given = np.full(len(noise), -1, np.int32)
         given[0], start = start, -1
         yield program({"given": given, "noise": noise}, len(noise))["chosen"].reshape(len(noise), -1)[:, 0].astype(int)
 
 
 def _one_symbol(network: Network, capacity: int) -> Program:
     """One time step, whose states are variables. It reads the symbol `given`, or if that is -1, its last choice."""
-    lanes = (Batch(capacity), 1)
+    shape = (Batch(capacity), Time(1))
     with originating(Origin("generate", "choose the next symbol")):
-        given, last = feed("given", ()), variable("the last symbol", lanes)
-        symbol = where(broadcast(given, lanes) > -1, given, last)
+        given, last = feed("given", (), INT32), variable("the last symbol", shape, INT32)
+        symbol = where(broadcast(given, shape) > -1, given, last)
     logits = network.trace({network.inputs[0].name: symbol}).logits[network.outputs[0].name]
     with originating(symbol.origin):
-        chosen = reshape(argmax(logits + feed("noise", (logits.features,))), lanes)
+        chosen = reshape(argmax(logits + feed("noise", (logits.features,))), shape)
     carried = {node: needs(node)[0] for node in ancestors([chosen]) if isinstance(node.op, State)}
     numbers = iter(range(len(carried)))
 
@@ -67,7 +68,7 @@ def _one_symbol(network: Network, capacity: int) -> Program:
 def _sliding_window(engine: Engine, prompt: np.ndarray, noises: Iterator[np.ndarray]) -> Iterator[np.ndarray]:
     text_input, output = engine.network.inputs[0], engine.network.outputs[0]
     run = inference(engine, "logits", (), lambda trace, batch: {"logits": trace.logits[output.name]})
-    window, recent = np.zeros((1, *text_input.shape), np.float32), list(prompt)
+    window, recent = np.zeros((1, *text_input.shape), np.int32), list(prompt)
     for noise in noises:
         for shifts in noise:
             recent = recent[-window.size :]

@@ -14,7 +14,7 @@ from nnspec.ir.program import Program
 from nnspec.ir.tensor import Tensor
 from nnspec.runtime.checks import checked_inputs
 from nnspec.runtime.engine import Engine, chunk_size
-from nnspec.runtime.minibatch import Arrays, Minibatch, input_table, lanes
+from nnspec.runtime.minibatch import Arrays, Minibatch, input_table, padded_rows
 
 FEW, SOME, MANY = 8, 64, 256  # besides 1, the batches that a whole data set is taken in
 # `forward` is called again and again, so it repays a program that wastes fewer rows. Each holds a copy of the weights.
@@ -73,7 +73,6 @@ class Inference:
             yield {name: _samples(values, len(some)) for name, values in results.items()}
 
     def _slices(self, tables: Arrays, count: int) -> Iterator[Arrays]:
-        """Row numbers stay small, since compiled code holds them as float32."""
         for start in range(0, count, self._most):
             some = {name: values[start : start + self._most] for name, values in tables.items()}
             yield self.whole(some, min(self._most, count - start))
@@ -100,7 +99,7 @@ class Forward:
 
 def _call_for(program: Any, capacity: int, rows: np.ndarray) -> tuple[Any, np.ndarray]:
     steps = -(-len(rows) // capacity)
-    return program, lanes(rows[None], steps * capacity).reshape(steps, capacity)
+    return program, padded_rows(rows[None], steps * capacity).reshape(steps, capacity)
 
 
 def _samples(values: np.ndarray, count: int) -> np.ndarray:

@@ -17,8 +17,7 @@ from nnspec.errors import NnspecError
 from nnspec.formulas.optimizers import slot_count
 from nnspec.graph.network import Network
 from nnspec.graph.objective import check_training
-from nnspec.memory import require_memory
-from nnspec.passes.footprint import training_bytes
+from nnspec.resources import require_memory
 from nnspec.runtime import engine
 from nnspec.runtime.checks import checked_weights
 from nnspec.runtime.engine import Engine
@@ -28,9 +27,8 @@ from nnspec.storage.loading import ModelSource
 from nnspec.storage.pretrained import Pretrained
 from nnspec.training.objective import Objective
 from nnspec.training.process_group import ProcessGroup
-from nnspec.training.programs import Pass, Task
+from nnspec.training.programs import Task
 from nnspec.training.progress import Progress
-from nnspec.training.steppers import LARGEST_CHUNK
 from nnspec.training.trainer import Trainer, TrainJob
 
 log = logging.getLogger(__name__)
@@ -141,10 +139,6 @@ class Learner:
             network = self.spec.network(self.dataset.data_shapes)
         for warning in dict.fromkeys(map(str, [*network.warnings, *check_training(network, settings)])):
             log.warning(warning)
-        if settings.batch == "all" and not task.normalizes_batches:
-            samples = min(samples, engine.chunk_size(network, LARGEST_CHUNK))
-        needed = training_bytes([Pass(task, samples).loss], _slots(settings))
-        self._require(needed, f"training {network.params:,} weights on batches of {samples:,}", copies=1)
         self._checked.add(key)
 
     def check_room_for_run(self) -> None:

@@ -1,7 +1,7 @@
-"""How a batch gets into a stage: whole tables, and for each step the rows to gather from them.
+"""How a batch gets into a program: whole tables, and for each step the rows to gather from them.
 
-A short batch fills its spare lanes with copies of its first row, written as -1 - row. Those lanes therefore compute
-nothing that a real sample does not, and are left out of every sum.
+A short batch fills its spare capacity with copies of its first row. They compute nothing that a real sample does not,
+and `live` leaves them out of every sum.
 """
 
 from __future__ import annotations
@@ -13,11 +13,12 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from nnspec.data.splits import SampleBlock
-from nnspec.graph.network import Network
+from nnspec.graph.network import Network, NetworkInput
 from nnspec.ir.reductions import total
-from nnspec.ir.scalar import maximum, where
+from nnspec.ir.scalar import where
 from nnspec.ir.sources import feed, random_bits, table, variable
-from nnspec.ir.tensor import Batch, Origin, Shape, Tensor, originating
+from nnspec.ir.tensor import Origin, Tensor, originating
+from nnspec.ir.types import BOOL, FLOAT32, INT32, UINT8, Batch, DType, Shape
 from nnspec.ir.views import gather
 
 Arrays = dict[str, np.ndarray]
@@ -45,31 +46,29 @@ class Minibatch:
 
     def __init__(self, network: Network, capacity: int, pixels: Collection[str]) -> None:
         with originating(Origin("batch", "gather the batch")):
-            rows = feed("rows", (Batch(capacity),))
-            self.keys = feed("keys", rows.shape)
-            self.live = rows > -1
-            self._rows = maximum(rows, -1 - rows)
-            self.inputs = {one.name: self._input(one.name, one.shape, one.name in pixels) for one in network.inputs}
+            self._rows = feed("rows", (Batch(capacity),), INT32)
+            self.keys, self.live = feed("keys", self._rows.shape, INT32), feed("live", self._rows.shape, BOOL)
+            self.inputs = {one.name: self._input(one, one.name in pixels) for one in network.inputs}
 
-    def _input(self, name: str, shape: Shape, is_pixels: bool) -> Tensor:
-        values = gather(table(input_table(name), shape, "uint8" if is_pixels else "float32"), self._rows)
+    def _input(self, given: NetworkInput, is_pixels: bool) -> Tensor:
+        values = gather(table(input_table(given.name), given.axes, UINT8 if is_pixels else given.dtype), self._rows)
         if not is_pixels:
             return values
-        scale, shift = (variable(each, (shape[0], 1, 1)) for each in scaling_variables(name))
+        scale, shift = (variable(each, (given.shape[0], 1, 1)) for each in scaling_variables(given.name))
         return values * scale + shift
 
-    def target(self, name: str, shape: Shape) -> Tensor:
-        return gather(table(target_table(name), shape), self._rows)
+    def target(self, name: str, shape: Shape, dtype: DType = FLOAT32) -> Tensor:
+        return gather(table(target_table(name), shape, dtype), self._rows)
 
     def total(self, per_sample: Tensor) -> Tensor:
         return total(where(self.live, per_sample, 0))
 
 
-def lanes(rows: np.ndarray, capacity: int) -> np.ndarray:
-    """The `rows` feed, from [steps, samples] rows."""
-    filled = np.empty((len(rows), capacity), np.float32)
+def padded_rows(rows: np.ndarray, capacity: int) -> np.ndarray:
+    """The `rows` input, from [steps, samples] rows."""
+    filled = np.empty((len(rows), capacity), np.int32)
     filled[:, : rows.shape[1]] = rows
-    filled[:, rows.shape[1] :] = -1 - rows[:, :1]
+    filled[:, rows.shape[1] :] = rows[:, :1]
     return filled
 
 
@@ -101,10 +100,13 @@ class Batches:
         return replace(self, rows=self.rows[:, start:stop], offset=self.offset + start)
 
     def feeds(self, capacity: int, random: bool) -> Arrays:
-        feeds = {"rows": lanes(self.rows, capacity), "share": np.full(len(self), 1 / self.size, np.float32)}
+        live = np.zeros((len(self), capacity), bool)
+        live[:, : self.rows.shape[1]] = True
+        feeds = {"rows": padded_rows(self.rows, capacity), "live": live}
+        feeds["share"] = np.full(len(self), 1 / self.size, np.float32)
         if random:
             steps = np.arange(self.first_step, self.first_step + len(self)).astype(np.uint32)
             stream = steps[:, None] ^ np.uint32(zlib.crc32(str(self.seed).encode()))
             positions = np.arange(self.offset, self.offset + capacity, dtype=np.uint32)
-            feeds["keys"] = random_bits(stream, positions).astype(np.float32)
+            feeds["keys"] = random_bits(stream, positions).astype(np.int32)
         return self.tables | feeds

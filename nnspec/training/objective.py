@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import functools
+import math
 import operator
 from collections.abc import Mapping
 from dataclasses import dataclass
@@ -16,10 +17,12 @@ from nnspec.formulas.losses import LOSS_AFTER
 from nnspec.frontend.spec import Spec
 from nnspec.graph.network import Network, Trace
 from nnspec.graph.objective import loss_terms
-from nnspec.ir.reductions import argmax, mean
-from nnspec.ir.scalar import equal
+from nnspec.ir.reductions import argmax, mean, total
+from nnspec.ir.scalar import equal, maximum, where
 from nnspec.ir.sources import variable
 from nnspec.ir.tensor import Origin, Tensor, originating
+from nnspec.ir.types import INT32
+from nnspec.ir.views import reshape
 from nnspec.layers.shapes import features_last
 from nnspec.runtime.minibatch import Minibatch
 
@@ -91,7 +94,7 @@ class Scores:
 
     def _target(self, name: str, batch: Minibatch) -> Tensor:
         if self._objective.kinds[name] == "classes":
-            return batch.target(name, self.outputs[name].shape[1:-1])
+            return batch.target(name, self.outputs[name].shape[1:-1], INT32)
         return features_last(batch.target(name, self._trace.outputs[name].shape[1:]))
 
     def loss_of(self, stand_ins: Mapping[str, Tensor]) -> Tensor:
@@ -104,7 +107,7 @@ class Scores:
                 if arguments.get("weights") == "balanced":
                     arguments["weights"] = variable(_weights_variable(term.result), (values.features,))
                 values = term.loss.function(stand_ins.get(term.result, values), self.targets[term.result], **arguments)
-            parts.append(_per_sample(values) * term.weight)
+            parts.append(_per_sample(values, self.targets.get(term.result) if term.has_target else None) * term.weight)
         return functools.reduce(operator.add, parts)
 
     def guess(self, name: str) -> Tensor:
@@ -119,12 +122,20 @@ class Scores:
             for name, kind in self._objective.kinds.items():
                 if name in self._objective.classifying:
                     target = self.targets[name] if kind == "classes" else self.targets[name] > 0.5
-                    found[self._objective.metric(name, "accuracy")] = _per_sample(equal(self.guess(name), target))
+                    found[self._objective.metric(name, "accuracy")] = _per_sample(
+                        equal(self.guess(name), target), target
+                    )
         return found
 
 
-def _per_sample(values: Tensor) -> Tensor:
-    return mean(values, range(1, values.rank))
+def _per_sample(values: Tensor, target: Tensor | None) -> Tensor:
+    """Each sample's mean, leaving out the positions whose class is -1, such as a mask's void pixels."""
+    within = range(1, values.rank)
+    if target is None or target.dtype is not INT32 or target.rank == 1:
+        return mean(values, within)
+    known, each = target > -1, math.prod(values.shape[target.rank :])
+    counted = where(reshape(known, target.shape + (1,) * (values.rank - target.rank)), values, 0)
+    return total(counted, within) / (maximum(total(known, range(1, known.rank)), 1) * each)
 
 
 def _weights_variable(name: str) -> str:

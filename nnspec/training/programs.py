@@ -17,6 +17,7 @@ from nnspec.ir.reductions import total
 from nnspec.ir.scalar import minimum, sqrt, where
 from nnspec.ir.sources import Input, Variable, feed, variable
 from nnspec.ir.tensor import Origin, Tensor, originating
+from nnspec.ir.types import INT32
 from nnspec.layers.scope import Training
 from nnspec.runtime.minibatch import Minibatch
 from nnspec.training.objective import Objective, Scores
@@ -132,4 +133,4 @@ def name_of(kept: Tensor) -> str:
 
 
 def is_random(stage: Program) -> bool:
-    return any(node.op == Input("keys") for node in stage.nodes)
+    return any(node.op == Input("keys", INT32) for node in stage.nodes)

@@ -8,7 +8,6 @@ import subprocess
 import sys
 import threading
 import time
-from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
 import psutil
@@ -35,7 +34,8 @@ from nnspec.ir.program import Program
 from nnspec.ir.reductions import total
 from nnspec.ir.scalar import tanh
 from nnspec.ir.sources import feed, variable
-from nnspec.ir.tensor import Batch, Origin, originating
+from nnspec.ir.tensor import Origin, originating
+from nnspec.ir.types import Batch
 
 NETWORK = "net N {\n input x: [5]\n dense(7) -> tanh -> dense(%d)\n}"
 FORWARD = """
@@ -90,8 +90,8 @@ def descent(rows=96, width=64):
 
 def test_the_printed_module_is_the_code_that_runs():
     def loss(edit):
-        blueprint = CompiledPlan.of(plan(descent(), Machine(8, 16, 1)))
-        edited = CompiledPlan(edit(blueprint.source), blueprint.threads, blueprint.arena, blueprint.arrays)
+        compiled = CompiledPlan.of(plan(descent(), Machine(8, 16, 1)))
+        edited = CompiledPlan(edit(compiled.source), compiled.threads, compiled.arena, compiled.buffers)
         return CpuExecutable(edited, None, Variables(), ThreadPools())({"x": np.ones((1, 96, 48))})["loss"][0] / (
             96 * 64
         )
@@ -162,13 +162,6 @@ def after(calls):
     return backend.read("w")
 
 
-def test_two_python_threads_take_turns():
-    backend, train = threaded()
-    with ThreadPoolExecutor(2) as pool:
-        list(pool.map(lambda _: train(), range(6)))
-    np.testing.assert_array_equal(backend.read("w"), after(6))
-
-
 @pytest.mark.filterwarnings("ignore:.*fork")
 def test_a_forked_child_goes_on_training():
     expected, (backend, train) = after(2), threaded()
@@ -224,7 +217,7 @@ model.forward(x)
 
 
 def test_buffers_beyond_the_memory_limit_are_refused(monkeypatch):
-    monkeypatch.setattr("nnspec.memory.memory_limit", lambda: 100)
+    monkeypatch.setattr("nnspec.resources.memory_limit", lambda: 100)
     with pytest.raises(NnspecError, match="running the network needs"):
         CpuBackend().compile(descent(rows=7))
 

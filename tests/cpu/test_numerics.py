@@ -6,6 +6,7 @@ from random_graphs import assert_close
 
 from nnspec.backends.cpu.backend import CpuBackend
 from nnspec.backends.cpu.machine import Machine
+from nnspec.backends.cpu.passes.winograd import use_winograd
 from nnspec.backends.interpreter import Interpreter
 from nnspec.ir import compositions as ops
 from nnspec.ir.autodiff import gradient
@@ -13,9 +14,9 @@ from nnspec.ir.program import Program
 from nnspec.ir.reductions import Mix, largest, total
 from nnspec.ir.scalar import OPERATIONS, maximum, relu
 from nnspec.ir.sources import feed, uniform
-from nnspec.ir.tensor import Batch, Tensor
+from nnspec.ir.tensor import Tensor
+from nnspec.ir.types import Batch
 from nnspec.ir.windows import Slide
-from nnspec.passes.rewrites import simplify
 
 INF, NAN = math.inf, math.nan
 
@@ -110,7 +111,7 @@ def test_winograd_in_all_three_directions(kernel):
 
     def build(x, w):
         y = ops.convolve(x, w, [Slide(k) for k in kernel], tuple((k // 2, k // 2) for k in kernel))
-        assert any(isinstance(node.op, Mix) for node in simplify(Program({"y": y}), Machine(8, 16, 2)).nodes)
+        assert any(isinstance(node.op, Mix) for node in use_winograd(Program({"y": y}), Machine(8, 16, 2)).nodes)
         loss = total(y * y)
         return [y, gradient(loss, x), gradient(loss, w)]
 

@@ -71,7 +71,7 @@ class Player:
                 continue
             place, own = self.plan.places[ref.buffer], thread if call.workers is Workers.EACH else 0
             start = place.offset + sample * place.per_sample + time * place.per_time + own * place.per_thread
-            at = start + cells(ref, ranges)
+            at = start + cells(ref, ranges) * ref.buffer.dtype.itemsize
             assert only(self.writer[at], thread).all(), f"{ref.buffer.name} was written by another"
             if number < len(nest.stores):
                 assert only(self.reader[at], thread).all(), f"{ref.buffer.name} is being read by another"
@@ -82,7 +82,7 @@ class Player:
 
 def play(seed, keeping_barriers=True):
     graph = RandomGraph(seed, [4, 6, 16, 3, 1][seed % 5], widths=(1, 2, 3, 6, 17, 33))
-    machine = Machine(8, 16, 2 + seed % 2, *[(256, 8192), (8192, 131072), (512, 2048)][seed % 3])
+    machine = Machine(8, 16, 2 + seed % 2, *[(1024, 32768), (32768, 524288), (2048, 8192)][seed % 3])
     player = Player(plan(graph.training(), machine, every_thread=True))
     for section in (*Section, Section.FORWARD):
         steps = [step for step in player.plan.sections[section] if keeping_barriers or not isinstance(step, Barrier)]

@@ -15,18 +15,19 @@ from nnspec.ir.views import concat, narrow, reshape
 from nnspec.loops.nest import Role
 
 REGISTERS = [(8, 16), (16, 32), (4, 32)]  # AVX2, AVX-512, NEON; LLVM splits vectors that the host lacks
-CACHES = [(8192, 131072), (512, 2048), (256, 8192)]  # small ones bring blocking and packing to small graphs
+CACHES = [(32768, 524288), (2048, 8192), (1024, 32768)]  # small ones bring blocking and packing to small graphs
 
 
 def poison(program):
     """Fills all memory with NaN but for halos and variables, and returns which of it belongs to no array."""
-    unowned, kept = np.ones(len(program.arena), bool), np.zeros(len(program.arena), bool)
-    for array in (array for array in program.blueprint.arrays if array.size):
-        for memory in program.memory_of(array):
-            start = (memory.ctypes.data - program.arena.ctypes.data) // 4
-            unowned[start : start + len(memory)] = False
-            kept[start : start + len(memory)] |= array.fill is not None or array.role is Role.VARIABLE
-    program.arena[~kept] = np.nan
+    arena = program.arena.memory
+    unowned, kept = np.ones(len(arena), bool), np.zeros(len(arena), bool)
+    for buffer in (buffer for buffer in program.compiled_plan.buffers if buffer.nbytes):
+        for cells in program.arena.cells_of(buffer):
+            start = cells.ctypes.data - arena.ctypes.data
+            unowned[start : start + cells.nbytes] = False
+            kept[start : start + cells.nbytes] |= buffer.fill is not None or buffer.role is Role.VARIABLE
+    arena[~kept] = 0xFF
     return unowned
 
 
@@ -40,7 +41,7 @@ def check(graph, machine, steps=2):
         assert_close(actual[name], expected[name], name=name)
     for name in (target.op.name for target in stage.updates):
         assert_close(backend.read(name), oracle.read(name), name=name)
-    assert guards.any() and np.isnan(program.arena[guards]).all()
+    assert guards.any() and (program.arena.memory[guards] == 0xFF).all()
 
 
 @pytest.mark.parametrize("seed", range(36))
@@ -56,14 +57,14 @@ class Normalized(RandomGraph):
 
 @pytest.mark.parametrize(("batch", "threads"), [(1, 1), (1, 7), (15, 2), (15, 7), (17, 3), (16, 2), (21, 7)])
 def test_batchnorm_takes_the_whole_batch_on_any_threads(batch, threads):
-    check(Normalized(batch + threads, batch), Machine(8, 16, threads, 256, 1024))
+    check(Normalized(batch + threads, batch), Machine(8, 16, threads, 1024, 4096))
 
 
 @pytest.mark.parametrize("seed", [3, 11])
 def test_the_same_bits_however_steps_are_cut(seed):
     graph = RandomGraph(seed)
     stage, arrays = graph.training(), graph.arrays(4)
-    whole, cut = (graph.loaded(CpuBackend(machine=Machine(8, 16, 3, 512, 2048))) for _ in range(2))
+    whole, cut = (graph.loaded(CpuBackend(machine=Machine(8, 16, 3, 2048, 8192))) for _ in range(2))
     whole.compile(stage)(arrays, 4)
     program = cut.compile(stage)
     for step in range(4):

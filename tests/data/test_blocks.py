@@ -10,7 +10,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from PIL import Image
 
-from nnspec import memory
+from nnspec import resources
 from nnspec.config.data import RandomCrop, RandomFlip
 from nnspec.data import cache, fields
 from nnspec.data.images import pixels
@@ -66,7 +66,7 @@ def sources(tmp_path):
 def test_data_that_does_not_fit_in_memory_gives_the_same_bits(sources, own_cache, monkeypatch, name, keys):
     in_memory = prepare(sources / name, **keys)
     monkeypatch.setattr(fields, "ALWAYS_FITS", 0)
-    monkeypatch.setattr(memory, "memory_limit", lambda: 0)
+    monkeypatch.setattr(resources, "memory_limit", lambda: 0)
     on_disk = prepare(sources / name, **keys)
     assert len(on_disk.train.block(range(2)).inputs["x"]) == 2
     assert (on_disk.preprocessing, on_disk.fingerprint) == (in_memory.preprocessing, in_memory.fingerprint)
@@ -121,11 +121,12 @@ def test_a_cache_that_is_full_or_cannot_be_made_is_done_without(sources, own_cac
 
 
 @pytest.mark.parametrize(
-    ("membership", "file"), [("0::/job/step", "job/memory.max"), ("4:memory:/job", "memory/job/memory.limit_in_bytes")]
+    ("membership", "file"),
+    [("0::/job/step", "job/resources.max"), ("4:memory:/job", "memory/job/memory.limit_in_bytes")],
 )
 def test_a_containers_memory_cap_is_seen(tmp_path, monkeypatch, membership, file):
     write(tmp_path / file, "123456\n")
-    write(tmp_path / "job/step/memory.max", "max\n")
-    monkeypatch.setattr(memory, "_CGROUPS", tmp_path)
-    monkeypatch.setattr(memory, "_MEMBERSHIP", write(tmp_path / "membership", membership))
-    assert memory.memory_limit() == 123456
+    write(tmp_path / "job/step/resources.max", "max\n")
+    monkeypatch.setattr(resources, "_CGROUPS", tmp_path)
+    monkeypatch.setattr(resources, "_MEMBERSHIP", write(tmp_path / "membership", membership))
+    assert resources.memory_limit() == 123456

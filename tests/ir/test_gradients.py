@@ -12,7 +12,8 @@ from nnspec.ir.program import Program
 from nnspec.ir.reductions import total
 from nnspec.ir.scalar import OPERATIONS, Operation, tanh
 from nnspec.ir.sources import feed
-from nnspec.ir.tensor import Batch, Tensor
+from nnspec.ir.tensor import Tensor
+from nnspec.ir.types import Batch
 from nnspec.ir.views import reshape
 
 STEP = 1e-6

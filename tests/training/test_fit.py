@@ -252,7 +252,7 @@ def test_a_network_too_big_to_train_is_refused_with_the_memory_it_needs():
 
 def test_room_is_needed_for_the_copy_that_weights_enter_compiled_code_by(monkeypatch):
     model = compiled(spec("input x: [1000]\ndense(1000)"))
-    monkeypatch.setattr("nnspec.memory.memory_limit", lambda: 6 * model.network.params)
+    monkeypatch.setattr("nnspec.resources.memory_limit", lambda: 6 * model.network.params)
     x = np.zeros((1, 1000), np.float32)
     for call in lambda: model.forward(x), lambda: model.fit(x, x), model.train:
         with pytest.raises(NnspecError, match="of memory"):

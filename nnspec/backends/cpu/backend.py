@@ -8,8 +8,8 @@ from collections.abc import Callable
 
 import numpy as np
 
-from nnspec.backends.cpu.host import host, usable_cores
-from nnspec.backends.cpu.machine import FLOAT_BYTES, Machine
+from nnspec.backends.cpu.host import host
+from nnspec.backends.cpu.machine import Machine
 from nnspec.backends.cpu.passes.pipeline import plan
 from nnspec.backends.cpu.passes.plan import Plan
 from nnspec.backends.cpu.runtime.compiled_plan import CompiledPlan
@@ -19,12 +19,13 @@ from nnspec.backends.cpu.runtime.variables import Variables
 from nnspec.ir.program import Program
 from nnspec.ir.reductions import einsum
 from nnspec.ir.sources import variable
-from nnspec.ir.tensor import Batch
+from nnspec.ir.types import Batch
+from nnspec.resources import usable_cores
 
 
 class CpuBackend:
     def __init__(self, threads: int | None = None, machine: Machine | None = None) -> None:
-        """A `machine` replaces the host's vector width and threads, and all its threads are used on any stage."""
+        """A `machine` replaces the host's vector width and threads, and all its threads are used on any program."""
         self._machine = machine or host().machine(threads or usable_cores())
         self._every_thread = machine is not None
         self._variables, self._pools = Variables(), ThreadPools()
@@ -39,7 +40,7 @@ class CpuBackend:
         return self._compiled_plan(program).source
 
     def memory_bytes(self, program: Program) -> int:
-        return self._planner(program)().arena * FLOAT_BYTES
+        return self._planner(program)().arena
 
     def compile(self, program: Program) -> CpuExecutable:
         return CpuExecutable(self._compiled_plan(program), self._planner(program), self._variables, self._pools)

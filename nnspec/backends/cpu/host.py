@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import contextlib
 import functools
-import math
 import os
 from dataclasses import dataclass
 from pathlib import Path
@@ -13,7 +12,7 @@ import llvmlite.binding as llvm
 
 from nnspec.backends.cpu.machine import Machine
 
-_QUOTAS = (["cpu.max"], ["cpu/cpu.cfs_quota_us", "cpu/cpu.cfs_period_us"])  # cgroups, versions 2 and 1
+_CACHES = Path("/sys/devices/system/cpu/cpu0/cache")
 
 
 @dataclass(frozen=True)
@@ -21,6 +20,8 @@ class Target:
     triple: str
     cpu: str
     features: str
+    level1: int = Machine.level1
+    level2: int = Machine.level2
 
     @property
     def is_x86(self) -> bool:
@@ -28,9 +29,8 @@ class Target:
 
     def machine(self, threads: int) -> Machine:
         features = self.features.split(",")
-        if "+avx512f" in features:
-            return Machine(lanes=16, registers=32, threads=threads)
-        return Machine(lanes=8 if "+avx" in features else 4, registers=16 if self.is_x86 else 32, threads=threads)
+        lanes = 16 if "+avx512f" in features else 8 if "+avx" in features else 4
+        return Machine(lanes, 16 if self.is_x86 and lanes < 16 else 32, threads, self.level1, self.level2)
 
 
 @functools.cache
@@ -39,15 +39,18 @@ def host() -> Target:
     features = llvm.get_host_cpu_features()
     if os.environ.get("NNSPEC_NO_AVX512") == "1":
         features.update({name: False for name in features if name.startswith(("avx512", "avx10", "amx"))})
-    return Target(llvm.get_process_triple(), llvm.get_host_cpu_name(), features.flatten())
+    return Target(llvm.get_process_triple(), llvm.get_host_cpu_name(), features.flatten(), **_caches())
 
 
-def usable_cores() -> int:
-    """The cores that this process may run on, or fewer if its container's quota is less."""
-    cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
-    for files in _QUOTAS:
+def _caches() -> dict[str, int]:
+    """One thread's share of each cache, where the system tells, and where that is more than the default."""
+    sizes = {}
+    for folder in _CACHES.glob("index*"):
         with contextlib.suppress(OSError):
-            quota, period = " ".join(Path("/sys/fs/cgroup", name).read_text() for name in files).split()
-            if quota.isdigit():
-                return min(cores, math.ceil(int(quota) / int(period)))
-    return cores
+            level, kind, size, users = (
+                (folder / name).read_text() for name in ("level", "type", "size", "shared_cpu_map")
+            )
+            if int(level) < 3 and kind.strip() != "Instruction":
+                share = int(size.strip("K\n")) * 1024 // int(users.replace(",", ""), 16).bit_count()
+                sizes[f"level{int(level)}"] = max(share, getattr(Machine, f"level{int(level)}"))
+    return sizes

@@ -15,7 +15,7 @@ from nnspec.export.onnx.graph import Graph, declared
 from nnspec.export.onnx.layers import RULES
 from nnspec.export.simplifying import simplify
 from nnspec.export.tracing import trace
-from nnspec.ir.tensor import Batch
+from nnspec.ir.types import FLOAT32, INT32, Batch
 from nnspec.storage.model_file import write_atomically
 
 OPSET = 20  # the first with Gelu; ONNX Runtime reads it from version 1.17
@@ -31,11 +31,11 @@ def write(contents: Contents, path: Path) -> list[Path]:
         raise NnspecError("an ONNX file holds at most 2 GB of weights", "export it for PyTorch, to a .py file")
 
     inputs = [
-        declared(given.name, "int" if given.ids else "float", (Batch(), *given.shape), contents.describe_input(given))
+        declared(given.name, INT32 if given.ids else FLOAT32, (Batch(), *given.shape), contents.describe_input(given))
         for given in network.inputs
     ]
     outputs = [
-        declared(output_names[output.name], "float", (Batch(), *output.shape), contents.describe_output(output))
+        declared(output_names[output.name], FLOAT32, (Batch(), *output.shape), contents.describe_output(output))
         for output in network.outputs
     ]
     model = helper.make_model_gen_version(

@@ -11,16 +11,17 @@ from onnx import TensorProto, helper, numpy_helper
 
 from nnspec.export.naming import Names
 from nnspec.export.onnx.layers import OnnxNode
-from nnspec.export.operations import Cast, MatMul, Softmax, Take, Values, unsupported
-from nnspec.export.ordering import Loop, in_order, one_step
-from nnspec.ir.program import Program, needs
+from nnspec.export.operations import MatMul, Softmax, Take, Values, one_step, read_after, unsupported
+from nnspec.ir.program import Cycle, Program, in_order, needs
 from nnspec.ir.reductions import Einsum, Reduce
 from nnspec.ir.sources import Input, Iota, State, Variable
-from nnspec.ir.tensor import Batch, Constant, Map, Shape, Tensor
-from nnspec.ir.views import Broadcast, Concat, Crop, Pad, Reshape, Transpose
+from nnspec.ir.tensor import Broadcast, Cast, Constant, Map, Tensor
+from nnspec.ir.types import BOOL, FLOAT32, INT32, Batch, DType, Shape
+from nnspec.ir.views import Concat, Crop, Pad, Reshape, Transpose
 
-TYPES = {"float": TensorProto.FLOAT, "int": TensorProto.INT64, "bool": TensorProto.BOOL}
-_FOLDED = (Constant, Values, Iota, Transpose, Reshape, Crop, Concat)  # worked out now, where their arguments are known
+TYPES = {FLOAT32: TensorProto.FLOAT, INT32: TensorProto.INT64, BOOL: TensorProto.BOOL}  # ONNX indexes with int64
+_MAPS = {"maximum": "Max", "less_equal": "LessOrEqual"}
+_FOLDED = (Constant, Values, Iota, Cast, Transpose, Reshape, Crop, Concat)  # worked out now, if their arguments are
 
 
 class Graph:
@@ -37,9 +38,9 @@ class Graph:
         self._step = ""
 
     def add(self, program: Program, output_names: Mapping[str, str]) -> None:
-        for item in in_order(program):
-            if isinstance(item, Loop):
-                self._scan(item)
+        for item in in_order(program.nodes):
+            if isinstance(item, Cycle):
+                self._scan(item, read_after(item, program))
             elif not self._fold(item):
                 self._values[item] = self._translated(item, item.shape, self._value)
         for name, node in program.outputs.items():
@@ -61,16 +62,17 @@ class Graph:
 
     def _value(self, node: Tensor) -> str:
         if node not in self._values:
-            self._values[node] = self._initializer(*self._known[node])
+            self._values[node] = self._initializer(*self._known[node], node.dtype)
         return self._values[node]
 
-    def _initializer(self, name: str, array: Any, dtype: type = np.float32) -> str:
-        self.initializers.append(numpy_helper.from_array(np.asarray(array, dtype), self._names.claim(name)))
+    def _initializer(self, name: str, array: Any, dtype: DType = FLOAT32) -> str:
+        array = np.asarray(array, helper.tensor_dtype_to_np_dtype(TYPES[dtype]))
+        self.initializers.append(numpy_helper.from_array(array, self._names.claim(name)))
         return self.initializers[-1].name
 
     def _integers(self, *numbers: int) -> str:
         if numbers not in self._lists:
-            self._lists[numbers] = self._initializer("integers", numbers, np.int64)
+            self._lists[numbers] = self._initializer("integers", numbers, INT32)
         return self._lists[numbers]
 
     def _node(self, kind: str, *inputs: str, output: int = 0, **attributes: Any) -> str:
@@ -88,8 +90,8 @@ class Graph:
             case Map("log1p"):
                 return self._node("Log", self._node("Add", *args, self._initializer("one", 1)))
             case Map(name):
-                return self._node("Max" if name == "maximum" else name.capitalize(), *args)
-            case Cast(_, target):
+                return self._node(_MAPS.get(name, name.capitalize()), *args)
+            case Cast(target):
                 return self._node("Cast", *args, to=TYPES[target])
             case MatMul():
                 return self._node("MatMul", *args)
@@ -129,17 +131,17 @@ class Graph:
         batch = self._node("Shape", self._batch_of, end=1)
         return self._node("Expand", x, self._node("Concat", batch, self._integers(*shape[1:]), axis=0))
 
-    def _scan(self, loop: Loop) -> None:
+    def _scan(self, loop: Cycle, kept: list[Tensor]) -> None:
         """A Scan over the numbers of the time steps, whose body picks each step's cells from the outer graph."""
         self._step = step = loop.body[-1].origin.step
         zero = self._initializer("zero", 0)
         first_states = [self._expand(zero, one_step(state.shape)) for state in loop.states]
         order = np.arange(loop.length)[:: -1 if loop.reverse else 1, None]
-        times, body = self._initializer("times", order, np.int64), self._body(loop)
+        times, body = self._initializer("times", order, INT32), self._body(loop, kept)
 
         self._step = step
         finals = [self._names.claim(f"{step}/final") for _ in loop.states]
-        results = [self._names.claim(f"{step}/steps") for _ in loop.results]
+        results = [self._names.claim(f"{step}/steps") for _ in kept]
         stacking: dict[str, Any] = {
             "scan_output_axes": [1] * len(results),
             "scan_output_directions": [int(loop.reverse)] * len(results),
@@ -148,9 +150,9 @@ class Graph:
         self.nodes.append(
             helper.make_node("Scan", inputs, finals + results, name, body=body, num_scan_inputs=1, **stacking)
         )
-        self._values |= {node: self._reshape(result, node.shape) for node, result in zip(loop.results, results)}
+        self._values |= {node: self._reshape(result, node.shape) for node, result in zip(kept, results)}
 
-    def _body(self, loop: Loop) -> onnx.GraphProto:
+    def _body(self, loop: Cycle, kept: list[Tensor]) -> onnx.GraphProto:
         outer, self.nodes = self.nodes, []
         time = self._names.claim("time")
         inside = {state: self._names.claim(state.origin.step) for state in loop.states}
@@ -161,21 +163,17 @@ class Graph:
                 inside[node] = self._node("Gather", whole, time, axis=1) if loop.steps_through(node) else whole
             return inside[node]
 
-        inputs = [declared(inside[state], "float", one_step(state.shape)) for state in loop.states]
+        inputs = [declared(inside[state], state.dtype, one_step(state.shape)) for state in loop.states]
         for node in loop.body:
             inside[node] = self._translated(node, one_step(node.shape), value)
         outputs = [
-            declared(self._node("Identity", inside[node]), "bool" if is_truth(node) else "float", one_step(node.shape))
-            for node in (*loop.states.values(), *loop.results)
+            declared(self._node("Identity", inside[node]), node.dtype, one_step(node.shape))
+            for node in (*loop.states.values(), *kept)
         ]
         body, self.nodes = self.nodes, outer
-        return helper.make_graph(body, "step", [*inputs, declared(time, "int", (1,))], outputs)
+        return helper.make_graph(body, "step", [*inputs, declared(time, INT32, (1,))], outputs)
 
 
-def is_truth(node: Tensor) -> bool:
-    return node.op in (Map("less"), Map("equal"), Cast("float", "bool"))
-
-
-def declared(name: str, type: str, shape: Shape, description: str = "") -> onnx.ValueInfoProto:
+def declared(name: str, dtype: DType, shape: Shape, description: str = "") -> onnx.ValueInfoProto:
     lengths = ["batch" if isinstance(length, Batch) else length for length in shape]
-    return helper.make_tensor_value_info(name, TYPES[type], lengths, description)
+    return helper.make_tensor_value_info(name, TYPES[dtype], lengths, description)

@@ -2,19 +2,21 @@
 
 from __future__ import annotations
 
-from nnspec.export.operations import Cast, MatMul, Softmax, Take, Values, unsupported
+from nnspec.export.operations import MatMul, Softmax, Take, Values, unsupported
 from nnspec.export.pytorch.layers import TorchCall
 from nnspec.export.pytorch.members import Members
 from nnspec.export.pytorch.spelling import call, number
 from nnspec.ir.program import needs
 from nnspec.ir.reductions import Einsum, Reduce
 from nnspec.ir.sources import Iota, State, Variable
-from nnspec.ir.tensor import Batch, Constant, Map, Shape, Tensor
-from nnspec.ir.views import Broadcast, Concat, Crop, Margins, Pad, Reshape, Transpose
+from nnspec.ir.tensor import Broadcast, Cast, Constant, Map, Tensor
+from nnspec.ir.types import BOOL, FLOAT32, INT32, Batch, Shape
+from nnspec.ir.views import Concat, Crop, Margins, Pad, Reshape, Transpose
 
-_SIGNS = {"add": "+", "sub": "-", "mul": "*", "div": "/", "less": "<", "equal": "=="}
-_BINDINGS = {"<": 0, "==": 0, "+": 1, "-": 1, "*": 2, "/": 2, "@": 2}
+_SIGNS = {"add": "+", "sub": "-", "mul": "*", "div": "/", "less": "<", "less_equal": "<=", "equal": "=="}
+_BINDINGS = {"<": 0, "<=": 0, "==": 0, "+": 1, "-": 1, "*": 2, "/": 2, "@": 2}
 _TIGHTEST = 3
+_TYPES = {FLOAT32: "float", INT32: "long", BOOL: "bool"}
 
 
 class InfixSource(str):
@@ -50,14 +52,14 @@ def expression(node: Tensor, shape: Shape, args: list[str], members: Members) ->
         case Values() as op:
             return f"self.{members.constants[op]}"
         case Constant(value):
-            return call("torch.full", (), number(value), dtype="torch.float32", device="device")
+            return call("torch.full", (), number(value), dtype=f"torch.{_TYPES[node.dtype]}", device="device")
         case Iota():
-            numbers = call("torch.arange", f"{node.size}.0", device="device")
+            numbers = call("torch.arange", node.size, device="device")
             return numbers if node.rank == 1 else call(f"{numbers}.reshape", shape)
         case Map(name):
             return _elementwise(name, node, args)
-        case Cast(_, target):
-            return f"{x}.{'long' if target == 'int' else target}()"
+        case Cast(target):
+            return f"{x}.{_TYPES[target]}()"
         case MatMul():
             return _infix(args[0], "@", args[1])
         case Einsum(left, right, result):

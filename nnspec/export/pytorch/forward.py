@@ -6,13 +6,12 @@ import re
 from collections import defaultdict
 
 from nnspec.export.naming import Names
-from nnspec.export.operations import Values
-from nnspec.export.ordering import Loop, in_order, one_step
+from nnspec.export.operations import Values, one_step, read_after
 from nnspec.export.pytorch.expressions import expression, lengths
 from nnspec.export.pytorch.members import Members
 from nnspec.export.pytorch.spelling import call, identifier, indented
 from nnspec.graph.network import Network
-from nnspec.ir.program import Program, needs
+from nnspec.ir.program import Cycle, Program, in_order, needs
 from nnspec.ir.sources import Input, State, Variable
 from nnspec.ir.tensor import Constant, Tensor
 
@@ -26,11 +25,9 @@ class ForwardWriter:
         self._program, self._members, self._names = program, members, Names(_RESERVED)
         self.parameters = {given.name: self._names.claim(identifier(given.name)) for given in network.inputs}
         self._current = self._names.claim("out" if "x" in self.parameters.values() else "x")
-        self._items = in_order(program)
-        self._loops = {
-            node: item for item in self._items if isinstance(item, Loop) for node in (*item.states, *item.body)
-        }
-        self._nodes = [node for item in self._items for node in (item.body if isinstance(item, Loop) else [item])]
+        self._items = in_order(program.nodes)
+        self._loops = {node: item for item in self._items if isinstance(item, Cycle) for node in item.nodes}
+        self._nodes = [node for item in self._items for node in (item.body if isinstance(item, Cycle) else [item])]
         self._readers: dict[Tensor, list[Tensor | None]] = defaultdict(list)  # None is the `return`, or a loop's end
         for node in self._nodes:
             for need in needs(node):
@@ -46,7 +43,7 @@ class ForwardWriter:
     def lines(self) -> list[str]:
         body = []
         for item in self._items:
-            body += self._loop(item) if isinstance(item, Loop) else self._assignment(item, None)
+            body += self._loop(item) if isinstance(item, Cycle) else self._assignment(item, None)
         body.append("return " + ", ".join(self._source(node, None) for node in self._program.outputs.values()))
         first = next(iter(self.parameters.values()))
         for name, value in ("device", f"{first}.device"), ("batch", f"{first}.shape[0]"):
@@ -93,7 +90,7 @@ class ForwardWriter:
         carried = (f"next_{state.origin.step}" for state, stored in states.items() if stored is node)
         return self._names.claim(identifier(next(carried, node.origin.step)))
 
-    def _source(self, node: Tensor, loop: Loop | None) -> str:
+    def _source(self, node: Tensor, loop: Cycle | None) -> str:
         """The node's value, as seen from inside `loop`."""
         if loop and self._loops.get(node) is not loop:
             whole = self._source(node, None)
@@ -102,16 +99,16 @@ class ForwardWriter:
             return self.parameters[node.op.name]
         return self._sequences.get(node) or self._variables.get(node) or self._expression(node, loop)
 
-    def _expression(self, node: Tensor, loop: Loop | None) -> str:
+    def _expression(self, node: Tensor, loop: Cycle | None) -> str:
         args = [self._source(need, loop) for need in needs(node)]
         return expression(node, one_step(node.shape) if loop else node.shape, args, self._members)
 
-    def _assignment(self, node: Tensor, loop: Loop | None) -> list[str]:
+    def _assignment(self, node: Tensor, loop: Cycle | None) -> list[str]:
         return [f"{self._variables[node]} = {self._expression(node, loop)}"] if node in self._variables else []
 
-    def _loop(self, loop: Loop) -> list[str]:
+    def _loop(self, loop: Cycle) -> list[str]:
         states = {self._variables[state]: state for state in loop.states}
-        lists = {node: self._names.claim(f"{self._variables[node]}_steps") for node in loop.results}
+        lists = {node: self._names.claim(f"{self._variables[node]}_steps") for node in read_after(loop, self._program)}
         times = f"reversed(range({loop.length}))" if loop.reverse else f"range({loop.length})"
         stored = (self._source(value, loop) for value in loop.states.values())
         body = [

@@ -7,7 +7,7 @@ from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from typing import Any
 
-from nnspec.export.operations import Native, cast, channels_first, on_channels_first, permuted, reshaped
+from nnspec.export.operations import Native, channels_first, on_channels_first, permuted, reshaped
 from nnspec.export.pytorch.spelling import call
 from nnspec.export.tracing import Rule, Site
 from nnspec.ir.compositions import spatial_margins
@@ -137,12 +137,12 @@ def _flatten(site: Site) -> Tensor:
 
 def _embedding(site: Site) -> Tensor:
     table = call("nn.Embedding", *site.weights[0].shape)
-    return Tensor(_module(site, table), (cast(site.x, "float", "int"),), site.y.shape)
+    return Tensor(_module(site, table), (site.x,), site.y.shape)
 
 
 def _onehot(site: Site) -> Tensor:
     template = call("F.one_hot", "{0}", site.y.features) + ".float()"
-    return Tensor(TorchCall(template), (cast(site.x, "float", "int"),), site.y.shape)
+    return Tensor(TorchCall(template), (site.x,), site.y.shape)
 
 
 def _attention(site: Site) -> Tensor:

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import keyword
-import math
 import pprint
 import unicodedata
 from typing import Any
@@ -19,7 +18,7 @@ def call(function: str, *arguments: Any, **keywords: Any) -> str:
 
 
 def number(value: float) -> str:
-    return repr(value).removesuffix(".0") if math.isfinite(value) and abs(value) < 2**24 else f'float("{value}")'
+    return repr(value).removesuffix(".0") if isinstance(value, int) or abs(value) < 2**24 else f'float("{value}")'
 
 
 def identifier(text: str) -> str:

@@ -8,9 +8,11 @@ from typing import NamedTuple
 
 from llvmlite import ir
 
-from nnspec.backends.cpu.codegen.llvm_basics import BIT, FLOAT, INT, INT32, VOID, call
-from nnspec.backends.cpu.codegen.vectors import Bits, Floats, filled, shuffled, splat, transposed, uniform
-from nnspec.backends.cpu.machine import LINE, QUAD, Schedule
+from nnspec.backends.cpu.codegen.llvm_basics import BIT, INT, INT32, VOID, call
+from nnspec.backends.cpu.codegen.vectors import Vector, filled, shuffled, splat, transposed, uniform, vector_type
+from nnspec.backends.cpu.machine import LINE, QUAD
+from nnspec.backends.cpu.passes.plan import Schedule
+from nnspec.ir.types import BOOL, FLOAT32, UINT8, DType
 from nnspec.loops.expr import REDUCTIONS, Expr, Ref, load
 from nnspec.loops.index import Digit, Index
 from nnspec.loops.nest import Nest
@@ -32,7 +34,6 @@ class Cells:
     def __init__(self, builder: ir.IRBuilder, nest: Nest, schedule: Schedule, pointers: dict) -> None:
         self.builder, self.nest, self.pointers = builder, nest, pointers
         self.vector, self.lanes = schedule.vector or "", schedule.lanes
-        self.type = ir.VectorType(FLOAT, self.lanes)
         self._counters: dict[str, ir.Value] = {}
         self._known: dict[Hashable, ir.Value] = {}
         self.tile: dict[str, int] = {}  # the extents of the tile that is being written
@@ -45,35 +46,37 @@ class Cells:
         yield
         self._counters, self._known = outside
 
-    def number(self, value: float) -> Floats:
-        return Floats(self.builder, filled(self.type, value))
+    def number(self, value: float, dtype: DType) -> Vector:
+        return Vector(self.builder, filled(vector_type(dtype, self.lanes), value))
 
-    def remember(self, expr: Expr, point: Point, value: Floats) -> None:
+    def remember(self, expr: Expr, point: Point, value: Vector) -> None:
         self._known[self._key(expr, point)] = value.value
 
     def _key(self, expr: Expr, point: Point) -> Hashable:
         axes = expr.axes.difference(self.nest.reduced) if expr.op in REDUCTIONS else expr.axes
         return expr, tuple(map(point.offsets.get, axes)), point.live if self.vector in axes else None
 
-    def value(self, expr: Expr, point: Point) -> Floats:
+    def value(self, expr: Expr, point: Point) -> Vector:
         """A reduction must have been remembered first."""
         key = self._key(expr, point)
         if key not in self._known:
             self._known[key] = self._computed(expr, point).value
-        return Floats(self.builder, self._known[key])
+        return Vector(self.builder, self._known[key])
 
-    def _computed(self, expr: Expr, point: Point) -> Floats:
+    def _computed(self, expr: Expr, point: Point) -> Vector:
         match expr.op:
             case "number":
-                return self.number(expr.data)
+                return self.number(expr.data, expr.dtype)
             case "load":
                 return self.load(expr.data, point)
             case "position":
-                return self._positions(expr.data, point).converted()
+                return self._positions(expr.data, point)
+            case "cast":
+                return self.value(expr.args[0], point).cast(expr.data)
             case "random":
-                key, position = expr.args
-                return uniform(self.value(key, point), expr.data, self._positions(position.data, point))
-        return Floats.apply(expr.op, *(self.value(arg, point) for arg in expr.args))
+                key, position = (self.value(arg, point) for arg in expr.args)
+                return uniform(key, expr.data, position)
+        return Vector.apply(expr.op, *(self.value(arg, point) for arg in expr.args))
 
     def _moving_part(self, index: Index, point: Point) -> ir.Value:
         """The part of an index that is known only at run time."""
@@ -81,7 +84,7 @@ class Cells:
         for atom, coefficient in sorted(index.terms, key=lambda term: -term[1]):
             if isinstance(atom, Expr):
                 id = builder.extract_element(self.value(atom, point).value, INT32(0))
-                counter = builder.fptosi(id, INT)
+                counter = builder.sext(id, INT)
             else:
                 counter = self._counters.get(atom.axis if isinstance(atom, Digit) else str(atom))
                 if counter is None:
@@ -91,10 +94,10 @@ class Cells:
             result = builder.add(result, builder.mul(counter, INT(coefficient), flags=_EXACT), flags=_EXACT)
         return result
 
-    def _positions(self, index: Index, point: Point) -> Bits:
+    def _positions(self, index: Index, point: Point) -> Vector:
         first = splat(self.builder, self.builder.trunc(self._moving_part(index, point), INT32), self.lanes)
         fixed = [index.offset + index.shift(point.offsets) + k * index.stride(self.vector) for k in range(self.lanes)]
-        return Bits(self.builder, self.builder.add(first, ir.Constant(first.type, fixed)))
+        return Vector(self.builder, self.builder.add(first, ir.Constant(first.type, fixed)))
 
     def _pointer(self, ref: Ref, point: Point, lane: int = 0) -> ir.Value:
         address = ref.address
@@ -111,7 +114,7 @@ class Cells:
     def live_lanes(self, point: Point) -> ir.Constant:
         return ir.Constant(ir.VectorType(BIT, self.lanes), [lane < point.live for lane in range(self.lanes)])
 
-    def load(self, ref: Ref, point: Point) -> Floats:
+    def load(self, ref: Ref, point: Point) -> Vector:
         builder, stride, pointer = self.builder, ref.address.stride(self.vector), self._pointer(ref, point)
         kind = ir.VectorType(pointer.type.pointee, self.lanes)
         if stride == 0:
@@ -128,10 +131,10 @@ class Cells:
             value = kind(None)
             for lane in range(point.live):
                 value = builder.insert_element(value, builder.load(self._pointer(ref, point, lane)), INT32(lane))
-        if ref.buffer in self.nest.writes:
+        if ref.buffer in self.nest.writes and ref.buffer.dtype is FLOAT32:
             # Otherwise LLVM turns `x = where(c, new, x)` into a masked store, which AMD's cores do slowly.
             value = call(builder, f"llvm.arithmetic.fence.v{self.lanes}f32", kind, [value])
-        return Floats(builder, value if kind == self.type else builder.uitofp(value, self.type))
+        return Vector(builder, value).cast(ref.buffer.dtype)
 
     def _across(self, ref: Ref, point: Point) -> str | None:
         """An axis along which each lane's cell is one of a quad of neighbours that the tile wants too."""
@@ -152,11 +155,13 @@ class Cells:
 
     def prefetch(self, ref: Ref, points: Iterable[Point]) -> None:
         """Asks for each cache line of these cells to be brought into the first cache."""
-        for point in {ref.address.shift(point.offsets) // LINE: point for point in points}.values():
+        for point in {
+            ref.address.shift(point.offsets) * ref.buffer.dtype.itemsize // LINE: point for point in points
+        }.values():
             call(self.builder, "llvm.prefetch.p0", VOID, [self._pointer(ref, point), INT32(0), INT32(3), INT32(1)])
 
-    def store(self, ref: Ref, point: Point, value: Floats, adds: bool) -> None:
-        builder = self.builder
+    def store(self, ref: Ref, point: Point, value: Vector, adds: bool) -> None:
+        builder, value = self.builder, value.cast(UINT8 if ref.buffer.dtype is BOOL else ref.buffer.dtype)
         if ref.address.stride(self.vector) == 1:
             vector = (self.load(ref, point) + value if adds else value).value
             vector = vector if point.live == self.lanes else shuffled(builder, vector, range(point.live))

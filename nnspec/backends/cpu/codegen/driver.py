@@ -14,7 +14,6 @@ from numba.extending import intrinsic
 from nnspec.backends.cpu.codegen import dsl
 from nnspec.backends.cpu.codegen.entry import BARRIER, Job, Where
 from nnspec.backends.cpu.codegen.llvm_basics import INT, VOID, call, slot
-from nnspec.backends.cpu.machine import FLOAT_BYTES
 from nnspec.backends.cpu.passes.plan import BufferSlot
 
 _WHERE = types.UniTuple(types.int64, len(Where._fields))
@@ -72,10 +71,10 @@ def _launcher(symbol: str, places: list[BufferSlot]) -> Any:
 
 def _pointer(builder: ir.IRBuilder, where: Where, place: BufferSlot) -> ir.Value:
     region, offset, *moves = place
-    address = builder.add(builder.load(slot(builder, where.table, region)), INT(offset * FLOAT_BYTES))
+    address = builder.add(builder.load(slot(builder, where.table, region)), INT(offset))
     for move, counter in zip(moves, (where.sample, where.time, where.thread, where.step), strict=True):
         if move:
-            address = builder.add(address, builder.mul(counter, INT(move * FLOAT_BYTES)))
+            address = builder.add(address, builder.mul(counter, INT(move)))
     return builder.inttoptr(address, cgutils.voidptr_t)
 
 

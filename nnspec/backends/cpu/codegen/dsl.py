@@ -10,50 +10,36 @@ import hashlib
 import inspect
 from collections.abc import Callable, Iterable, Iterator
 from contextvars import ContextVar
+from dataclasses import dataclass
 from math import inf, nan
 from typing import Any
 
-from nnspec.backends.cpu.machine import Schedule
-from nnspec.backends.cpu.passes.plan import BufferSlot
+from nnspec.backends.cpu.passes.plan import BufferSlot, Schedule
 from nnspec.ir.scalar import equal, erf, exp, log, log1p, maximum, relu, sigmoid, sqrt, tanh, where
-from nnspec.loops.expr import Expr, Ref, as_expr, load
+from nnspec.ir.types import BOOL, FLOAT32, FLOAT64, INT32, UINT8, DType
+from nnspec.loops.expr import Expr, Ref, as_expr, cast, load
 from nnspec.loops.index import ZERO, Index, term
 from nnspec.loops.nest import Buffer, Nest, Store
 
-__all__ = [
-    "BufferSlot",
-    "at_sample",
-    "at_time",
-    "barrier",
-    "clock",
-    "equal",
-    "erf",
-    "exp",
-    "grid",
-    "inf",
-    "jit",
-    "kernel",
-    "largest",
-    "log",
-    "log1p",
-    "maximum",
-    "nan",
-    "over",
-    "own",
-    "position",
-    "random",
-    "relu",
-    "row",
-    "share",
-    "sigmoid",
-    "sqrt",
-    "tanh",
-    "total",
-    "uint8",
-    "where",
-]
+__all__ = [  # noqa: RUF022 (by kind)
+    "BufferSlot", "jit", "share", "own", "at_sample", "at_time", "barrier", "clock",
+    "kernel", "grid", "over", "total", "largest", "position", "row", "random",
+    "equal", "erf", "exp", "log", "log1p", "maximum", "relu", "sigmoid", "sqrt", "tanh", "where", "inf", "nan",
+    "bool_", "uint8", "int32", "float32", "float64",
+]  # fmt: skip
 
-uint8 = "uint8"
+
+@dataclass(frozen=True)
+class _Type:
+    """As an annotation, an array's type; as a function, a cast."""
+
+    dtype: DType
+
+    def __call__(self, value: Expr) -> Expr:
+        return cast(value, self.dtype)
+
+
+bool_, uint8, int32, float32, float64 = map(_Type, (BOOL, UINT8, INT32, FLOAT32, FLOAT64))
 
 
 class _Recording:
@@ -128,7 +114,7 @@ class Kernel:
 
     def traced(self) -> tuple[Nest, list[Buffer]]:
         names, kinds = inspect.signature(self.function).parameters, self.function.__annotations__
-        buffers = [Buffer(name, (), dtype=kinds.get(name, "float32")) for name in names]
+        buffers = [Buffer(name, (), dtype=kinds.get(name, float32).dtype) for name in names]
         token = _recording.set(recording := _Recording())
         try:
             self.function(*map(_Array, buffers))
@@ -159,7 +145,7 @@ def jit(function: Callable[..., None]) -> Jit:
 
 
 class Builtin:
-    """A word that means something only inside a `jit` function; see nnspec.backends.cpu.codegen.driver."""
+    """A word that means something only inside a `jit` function; see driver.py."""
 
 
 share = Builtin()  # share(cpu, batch, size): the first sample of each chunk that falls to this thread

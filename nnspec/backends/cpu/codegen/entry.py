@@ -53,7 +53,7 @@ def entry_module(target: Target) -> ir.Module:
 
 
 def _define_barrier(module: ir.Module) -> None:
-    """barrier(table, threads). The count is the team's: the program may be freed once one thread is past."""
+    """barrier(table, threads). The count is the pool's: the program may be freed once one thread is past."""
     builder = define(module, BARRIER, [INT, INT])
     table, threads = builder.function.args
     with builder.if_then(builder.icmp_signed(">", threads, INT(1))):
@@ -88,7 +88,7 @@ def _define_steps(module: ir.Module, target: Target) -> None:
 
 
 def _define_post(module: ir.Module) -> None:
-    """post(board, table): hands the team a job."""
+    """post(sync_block, table): hands the pool a job."""
     builder = define(module, POST, [INT, INT])
     sync_block, table = builder.function.args
     builder.store(table, slot(builder, sync_block, SyncBlock.TABLE))
@@ -108,7 +108,7 @@ def _define_run(module: ir.Module) -> None:
 
 
 def _define_serve(module: ir.Module) -> None:
-    """serve(board, thread): does jobs until dismissed."""
+    """serve(sync_block, thread): does jobs until dismissed."""
     builder = define(module, SERVE, [INT, INT])
     sync_block, thread = builder.function.args
     with counting(builder, INT(1), INT(FOR_EVER)) as number:

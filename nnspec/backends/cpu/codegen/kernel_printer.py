@@ -5,7 +5,8 @@ from __future__ import annotations
 from collections import Counter
 from collections.abc import Hashable, Iterator, Mapping
 
-from nnspec.backends.cpu.machine import Schedule
+from nnspec.backends.cpu.passes.plan import Schedule
+from nnspec.ir.types import FLOAT32, DType
 from nnspec.loops.expr import REDUCTIONS, Expr, Ref
 from nnspec.loops.index import BATCH, Digit, Index
 from nnspec.loops.nest import Buffer, Nest
@@ -13,7 +14,7 @@ from nnspec.loops.nest import Buffer, Nest
 PARALLEL_LETTERS, REDUCED_LETTERS = "ijklmpqefgh", "rsuvwabcd"
 COUNTER_NAMES = frozenset(BATCH + PARALLEL_LETTERS + REDUCED_LETTERS)
 
-_INFIX = {"less": ("<", 0), "add": ("+", 1), "sub": ("-", 1), "mul": ("*", 2), "div": ("/", 2)}
+_INFIX = {"less": ("<", 0), "less_equal": ("<=", 0), "add": ("+", 1), "sub": ("-", 1), "mul": ("*", 2), "div": ("/", 2)}
 _TIGHTEST = 3
 
 
@@ -39,7 +40,9 @@ class KernelPrinter:
         return f"@kernel({listed})".replace("'", '"')
 
     def parameters(self) -> str:
-        return ", ".join(name + (": uint8" if buffer.dtype == "uint8" else "") for buffer, name in self.arrays.items())
+        return ", ".join(
+            name if x.dtype is FLOAT32 else f"{name}: {_spelt(x.dtype)}" for x, name in self.arrays.items()
+        )
 
     def body(self) -> list[str]:
         statements = list(self._statements())
@@ -93,9 +96,15 @@ class KernelPrinter:
                 return self._cell(expr.data)
             case "position":
                 return f"position({self._index(expr.data)})"
+            case "cast":
+                return f"{_spelt(expr.data)}({self._expr(expr.args[0])})"
             case "neg":
                 return f"-{self._expr(expr.args[0], _TIGHTEST)}"
             case "total" | "largest":
                 return f"{expr.op}({self._expr(expr.args[0])} {self._loop('over', self.nest.reduced)})"
         arguments = [*map(self._expr, expr.args), *[f"salt={expr.data}"] * (expr.op == "random")]
         return f"{expr.op}({', '.join(arguments)})"
+
+
+def _spelt(dtype: DType) -> str:
+    return "bool_" if dtype == "bool" else dtype

@@ -21,11 +21,12 @@ from nnspec.backends.cpu.passes.plan import (
     calls,
 )
 from nnspec.ir.tensor import Origin
+from nnspec.ir.types import FLOAT32
 from nnspec.loops.nest import Buffer, Nest, Role, Section
 
 _HEADER = '''"""A network compiled by nnspec for {threads}. This module is the code that runs.
 
-It has three parts: where each array lies in memory, the functions that Numba compiles, and the kernels that they call.
+It has three parts: where each array lies, in bytes, the functions that Numba compiles, and the kernels that they call.
 Arrays are flat, and images keep their channels last. In names:
 
     d_...       is a gradient of the loss
@@ -39,7 +40,18 @@ _PURPOSES = {
     Section.FORWARD: "From the inputs to the results.",
     Section.BACKWARD: "The gradients, last step first, and any updates of the weights.",
 }
-_TAKEN = {*keyword.kwlist, *dsl.__all__, *(s.name.lower() for s in Section), "abs", "range", "cpu", "here", "now", "t"}
+_TAKEN = {
+    *keyword.kwlist,
+    *dsl.__all__,
+    *(s.name.lower() for s in Section),
+    "abs",
+    "pow",
+    "range",
+    "cpu",
+    "here",
+    "now",
+    "t",
+}
 
 
 def print_module(plan: Plan, timed: bool = False) -> str:
@@ -102,10 +114,9 @@ class _ModulePrinter:
         fields = ", ".join(
             f"{key}={value}" for key, value in zip(BufferSlot._fields, self.plan.places[buffer]) if value
         )
-        shape = ", ".join(
-            ["rows", *map(str, buffer.shape[1:])] if buffer.role is Role.TABLE else map(str, buffer.shape)
-        )
+        shape = ", ".join(["rows", *map(str, buffer.shape[1:])] if buffer.role is Role.ROWS else map(str, buffer.shape))
         role = "" if buffer.role is Role.SCRATCH else f" {buffer.role}"
+        role += "" if buffer.dtype is FLOAT32 else f" {buffer.dtype}"
         return f"{self.buffers[buffer]} = BufferSlot({fields})  # [{shape}]{role}"
 
     def _function(self, section: Section, steps: list[Statement]) -> Iterator[str]:

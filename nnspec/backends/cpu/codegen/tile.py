@@ -8,29 +8,33 @@ from __future__ import annotations
 import itertools
 import math
 import operator
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
 
 from llvmlite import ir
 
 from nnspec.backends.cpu.codegen.cells import Cells, Point
-from nnspec.backends.cpu.codegen.llvm_basics import BYTE, FLOAT, INT, counting, define, smaller, variable
-from nnspec.backends.cpu.codegen.vectors import Floats, shuffled
-from nnspec.backends.cpu.machine import Schedule
+from nnspec.backends.cpu.codegen.llvm_basics import BIT, FLOAT, IN_MEMORY, INT, counting, define, smaller, variable
+from nnspec.backends.cpu.codegen.vectors import Vector, shuffled, vector_type
+from nnspec.backends.cpu.passes.plan import Schedule
 from nnspec.ir.scalar import maximum
+from nnspec.ir.types import FLOAT32, FLOAT64, INT32, DType
 from nnspec.loops.expr import REDUCTIONS, Expr, walk
 from nnspec.loops.nest import Buffer, Nest
 
 Ranges = dict[str, tuple[ir.Value, ir.Value]]  # what the loops so far have left of each axis
 Sums = list[tuple[Expr, Point, ir.Value]]  # a reduction, a register of the tile, and the slot it accumulates in
 
-_COMBINE: dict[str, Callable[[Floats, Floats], Floats]] = {"total": operator.add, "largest": maximum}
-_NEUTRAL = {"total": -0.0, "largest": -math.inf}
+_COMBINE: dict[str, Callable[[Vector, Vector], Vector]] = {"total": operator.add, "largest": maximum}
+_NEUTRAL = {("total", FLOAT32): -0.0, ("largest", FLOAT32): -math.inf, ("largest", INT32): -(2**31)}
+# Terms that one float32 register takes before they move on to a float64 sum: in a product, and in any other nest.
+_PRODUCT_RUN, _PLAIN_RUN = 2048, 128
 
 
 def kernel_module(symbol: str, nest: Nest, schedule: Schedule, buffers: Sequence[Buffer]) -> ir.Module:
     """A function of a pointer for each buffer, then `part` and `parts`: which share of the work to do."""
     module = ir.Module()
-    pointers = [(BYTE if buffer.dtype == "uint8" else FLOAT).as_pointer() for buffer in buffers]
+    pointers = [IN_MEMORY[buffer.dtype].as_pointer() for buffer in buffers]
     builder = define(module, symbol, [*pointers, INT, INT])
     *args, part, parts = builder.function.args
     for arg in args:
@@ -46,10 +50,20 @@ class _KernelWriter:
         self.cells = Cells(builder, nest, schedule, pointers)
         self.steps = {axis: schedule.tile.get(axis, 1) for axis in nest.extents}
         self.blocked = [axis for axis, _ in schedule.loops if axis in nest.reduced]
+        self.ending: tuple[str, Callable[[], None]] | None = None  # the axis at which runs end, and what ends one
+        self.run = _PRODUCT_RUN if schedule.prefetch else _PLAIN_RUN
+        self.is_long = self._terms(list(nest.reduced)) > 4 * self.run
         if self.blocked:
             # Between the blocks of a long reduction, each tile's sums wait here, in the order of the tiles.
-            self.waiting = variable(builder, ir.ArrayType(self.cells.type, self._registers_in_a_block()))
+            kind = vector_type(FLOAT64 if self.is_long else FLOAT32, schedule.lanes)
+            self.waiting = variable(builder, ir.ArrayType(kind, self._registers_in_a_block()))
             self.next_waiting = variable(builder, INT)
+
+    def _terms(self, axes: list[str]) -> int:
+        """How many one lane takes along these reduced axes."""
+        return math.prod(self.nest.reduced[axis] for axis in axes) // (
+            self.cells.lanes if self.cells.vector in axes else 1
+        )
 
     def _registers_in_a_block(self) -> int:
         lengths = dict(self.nest.axes)
@@ -121,7 +135,10 @@ class _KernelWriter:
         self._prefetch(points)
         for _, reductions in itertools.groupby(sorted(self.nest.reductions, key=_depth), _depth):
             sums = self._start(list(reductions), points)
-            self._reduce(list(self.nest.reduced), Point({}, self.cells.lanes), sums, ranges)
+            if self.is_long:
+                self._reduce_in_runs(sums, ranges)
+            else:
+                self._reduce(list(self.nest.reduced), Point({}, self.cells.lanes), sums, ranges)
             self._finish(sums)
         return self._store(points)
 
@@ -132,30 +149,56 @@ class _KernelWriter:
         builder.store(builder.add(first, INT(len(sums))), self.next_waiting)
         row = builder.gep(self.waiting, [INT(0), first])
         places = [builder.gep(row, [INT(number)]) for number in range(len(sums))]
-        done = left = INT(0)
+        slots, done, left = [slot for _, _, slot in sums], INT(0), INT(0)
         for axis in self.blocked:
             done = builder.or_(done, ranges[axis][0])
             left = builder.or_(left, builder.sub(INT(self.nest.reduced[axis]), ranges[axis][1]))
 
         with builder.if_then(builder.icmp_signed("==", left, INT(0))), self.cells.scope():
             self._prefetch(points)
-        with builder.if_then(builder.icmp_signed("!=", done, INT(0))):
-            for (_, _, slot), place in zip(sums, places):
-                builder.store(builder.load(place), slot)
         self._reduce(list(self.nest.reduced), Point({}, self.cells.lanes), sums, ranges)
         with builder.if_else(builder.icmp_signed("!=", left, INT(0))) as (more_to_come, complete):
             with more_to_come:
-                for (_, _, slot), place in zip(sums, places):
-                    builder.store(builder.load(slot), place)
+                self._move(slots, places, adding=builder.icmp_signed("!=", done, INT(0)))
             with complete:
+                self._move(places, slots, adding=BIT(1))
                 self._finish(sums)
                 self._store(points)
 
+    def _reduce_in_runs(self, sums: Sums, ranges: Ranges) -> None:
+        """Adds short runs of terms in float32, and the runs in float64, so that a long sum does not drift."""
+        builder, axes = self.builder, list(self.nest.reduced)
+        slots = [slot for expr, _, slot in sums if expr.op == "total"]
+        wide = [variable(builder, vector_type(FLOAT64, self.cells.lanes)) for _ in slots]
+        self._clear(wide, FLOAT64)
+
+        def end_run() -> None:
+            self._move(slots, wide, adding=BIT(1))
+            self._clear(slots, FLOAT32)
+
+        self.ending = next(axis for k, axis in enumerate(axes) if self._terms(axes[k + 1 :]) <= self.run), end_run
+        self._reduce(axes, Point({}, self.cells.lanes), sums, ranges)
+        self._move(wide, slots, adding=BIT(1))
+
+    def _clear(self, slots: list[ir.Value], dtype: DType) -> None:
+        for slot in slots:
+            self.builder.store(self.cells.number(0.0, dtype).value, slot)
+
+    def _move(self, sources: list[ir.Value], targets: list[ir.Value], adding: ir.Value) -> None:
+        """Adds sums to others, or overwrites those, in the targets' precision."""
+        for source, target in zip(sources, targets):
+            old = Vector(self.builder, self.builder.load(target))
+            new = old.holding(self.builder.load(source)).cast(FLOAT32 if old.value.type.element == FLOAT else FLOAT64)
+            self.builder.store(self.builder.select(adding, (old + new).value, new.value), target)
+
     def _start(self, reductions: list[Expr], points: list[Point]) -> Sums:
-        sums = [(expr, point, variable(self.builder, self.cells.type)) for point in points for expr in reductions]
+        sums = [(x, point, variable(self.builder, self._neutral(x).type)) for point in points for x in reductions]
         for expr, _, slot in sums:
-            self.builder.store(self.cells.number(_NEUTRAL[expr.op]).value, slot)
+            self.builder.store(self._neutral(expr), slot)
         return sums
+
+    def _neutral(self, reduction: Expr) -> ir.Value:
+        return self.cells.number(_NEUTRAL[reduction.op, reduction.dtype], reduction.dtype).value
 
     def _reduce(self, axes: list[str], inner: Point, sums: Sums, ranges: Ranges) -> None:
         """The loops of the reductions. Only an axis that is not cut into blocks may have a remainder."""
@@ -167,26 +210,40 @@ class _KernelWriter:
         looped = extent - extent % step if extent > step else 0
         if looped:
             end = stop if looped == extent else INT(looped)
-            with counting(self.builder, start, end, step) as counter, self.cells.scope(**{axis: counter}):
+            with self._counting(axis, others, start, end) as counter, self.cells.scope(**{axis: counter}):
                 for point in self._points({axis: step}):
                     self._reduce(others, inner.moved(point), sums, ranges)
         for offsets, live in self._points({axis: extent - looped}):
             self._reduce(others, inner.moved(Point({axis: looped + offsets[axis]}, live)), sums, ranges)
         return None
 
+    @contextmanager
+    def _counting(self, axis: str, inner: list[str], start: ir.Value, stop: ir.Value) -> Iterator[ir.Value]:
+        """The loop along a reduced axis, cut into runs if this is the axis at which they end."""
+        builder, step = self.builder, self.steps[axis]
+        if not self.ending or self.ending[0] != axis:
+            with counting(builder, start, stop, step) as counter:
+                yield counter
+            return
+        terms = self._terms(inner) * (1 if axis == self.cells.vector else step)
+        length = step * max(1, self.run // max(1, terms))
+        with counting(builder, start, stop, length) as first:
+            with counting(builder, first, smaller(builder, builder.add(first, INT(length)), stop), step) as counter:
+                yield counter
+            self.ending[1]()
+
     def _accumulate(self, inner: Point, sums: Sums) -> None:
         builder, cells = self.builder, self.cells
         for expr, point, slot in sums:
             value = cells.value(expr.args[0], point.moved(inner))
             if inner.live < cells.lanes:
-                neutral = cells.number(_NEUTRAL[expr.op]).value
-                value = value.holding(builder.select(cells.live_lanes(inner), value.value, neutral))
+                value = value.holding(builder.select(cells.live_lanes(inner), value.value, self._neutral(expr)))
             builder.store(_COMBINE[expr.op](value, value.holding(builder.load(slot))).value, slot)
 
     def _finish(self, sums: Sums) -> None:
         lanes = self.cells.lanes
         for expr, point, slot in sums:
-            value = Floats(self.builder, self.builder.load(slot))
+            value = Vector(self.builder, self.builder.load(slot))
             distance = lanes // 2 if self.cells.vector in self.nest.reduced else 0
             while distance:
                 partners = shuffled(self.builder, value.value, [lane ^ distance for lane in range(lanes)])

@@ -9,10 +9,11 @@ from typing import Any
 
 from llvmlite import ir
 
-from nnspec.backends.cpu.codegen.llvm_basics import FLOAT, INT32, call
+from nnspec.backends.cpu.codegen.llvm_basics import BIT, FLOAT, IN_MEMORY, INT32, call
 from nnspec.backends.cpu.machine import QUAD
 from nnspec.ir.scalar import Arithmetic, equal, exp, log, where
 from nnspec.ir.sources import random_bits
+from nnspec.ir.types import BOOL, DType
 
 _FUSABLE = ["contract"]
 
@@ -51,27 +52,45 @@ def splat(builder: ir.IRBuilder, scalar: ir.Value, lanes: int) -> ir.Value:
     return shuffled(builder, first, [0] * lanes)
 
 
+def vector_type(dtype: DType, lanes: int) -> ir.VectorType:
+    return ir.VectorType(BIT if dtype is BOOL else IN_MEMORY[dtype], lanes)
+
+
 @dataclass(frozen=True, eq=False)
-class Floats(Arithmetic):
+class Vector(Arithmetic):
+    """A register of any type. A plain number takes the type of the operand beside it."""
+
     builder: ir.IRBuilder
     value: ir.Value
 
     @classmethod
-    def apply(cls, name: str, *args: Any) -> Floats:
-        like = next(arg for arg in args if isinstance(arg, Floats))
-        operands = [arg if isinstance(arg, Floats) else like.holding(filled(like.value.type, arg)) for arg in args]
+    def apply(cls, name: str, *args: Any) -> Vector:
+        first = next(arg for arg in args if isinstance(arg, Vector))
+        types = (arg.value.type for arg in args[name == "where" :] if isinstance(arg, Vector))
+        kind = next(types, ir.VectorType(FLOAT, first.value.type.count))
+        operands = [arg if isinstance(arg, Vector) else first.holding(filled(kind, arg)) for arg in args]
         if name in _FORMULAS:
             return _FORMULAS[name](*operands)
-        return like.holding(_INSTRUCTIONS[name](like.builder, *(operand.value for operand in operands)))
+        instruction = (_ON_INTEGERS if isinstance(kind.element, ir.IntType) else _ON_FLOATS)[name]
+        return first.holding(instruction(first.builder, *(operand.value for operand in operands)))
 
-    def holding(self, value: ir.Value) -> Floats:
-        return Floats(self.builder, value)
+    def holding(self, value: ir.Value) -> Vector:
+        return Vector(self.builder, value)
 
     def bits(self) -> Bits:
         return Bits(self.builder, self.builder.bitcast(self.value, ir.VectorType(INT32, self.value.type.count)))
 
-    def truncated(self) -> Bits:
-        return Bits(self.builder, self.builder.fptosi(self.value, ir.VectorType(INT32, self.value.type.count)))
+    def cast(self, dtype: DType) -> Vector:
+        builder, source, target = self.builder, self.value.type.element, vector_type(dtype, self.value.type.count)
+        if source == target.element:
+            return self
+        if dtype is BOOL:
+            return equal(equal(self, 0), 0)
+        if not isinstance(source, ir.IntType):
+            convert = builder.fptosi if not dtype.is_float else builder.fpext if source == FLOAT else builder.fptrunc
+        else:
+            convert = builder.zext if not dtype.is_float else builder.sitofp if source == INT32 else builder.uitofp
+        return self.holding(convert(self.value, target))
 
 
 @dataclass(frozen=True, eq=False)
@@ -106,40 +125,36 @@ class Bits:
     def __floordiv__(self, power_of_two: int) -> Bits:
         return self._with("ashr", power_of_two.bit_length() - 1)
 
-    def floats(self) -> Floats:
-        return Floats(self.builder, self.builder.bitcast(self.value, ir.VectorType(FLOAT, self.value.type.count)))
+    def floats(self) -> Vector:
+        return Vector(self.builder, self.builder.bitcast(self.value, ir.VectorType(FLOAT, self.value.type.count)))
 
-    def converted(self) -> Floats:
-        return Floats(self.builder, self.builder.sitofp(self.value, ir.VectorType(FLOAT, self.value.type.count)))
+    def converted(self) -> Vector:
+        return Vector(self.builder, self.builder.sitofp(self.value, ir.VectorType(FLOAT, self.value.type.count)))
 
 
-def uniform(key: Floats, salt: int, position: Bits) -> Floats:
-    return random_bits(key.truncated() ^ salt, position).converted() / 2**24
+def uniform(key: Vector, salt: int, position: Vector) -> Vector:
+    return random_bits(key.bits() ^ salt, position.bits()).converted() / 2**24
 
 
 def _intrinsic(name: str) -> Callable[..., ir.Value]:
     return lambda builder, x: call(builder, f"llvm.{name}.v{x.type.count}f32", x.type, [x])
 
 
-def _comparison(operator: str) -> Callable[..., ir.Value]:
-    return lambda builder, a, b: builder.uitofp(builder.fcmp_ordered(operator, a, b), a.type)
-
-
-def _select(builder: ir.IRBuilder, condition: ir.Value, then: ir.Value, otherwise: ir.Value) -> ir.Value:
-    return builder.select(builder.fcmp_unordered("!=", condition, filled(condition.type, 0.0)), then, otherwise)
-
-
-_INSTRUCTIONS: dict[str, Callable[..., ir.Value]] = {
+_COMPARISONS = {"less": "<", "less_equal": "<=", "equal": "=="}
+_ON_INTEGERS: dict[str, Callable[..., ir.Value]] = {
+    **{name: getattr(ir.IRBuilder, name) for name in ("add", "sub", "mul", "neg")},
+    **{name: lambda builder, a, b, sign=sign: builder.icmp_signed(sign, a, b) for name, sign in _COMPARISONS.items()},
+    "where": ir.IRBuilder.select,
+}
+_ON_FLOATS: dict[str, Callable[..., ir.Value]] = {
     "add": lambda builder, a, b: builder.fadd(a, b, flags=_FUSABLE),
     "sub": lambda builder, a, b: builder.fsub(a, b, flags=_FUSABLE),
     "mul": lambda builder, a, b: builder.fmul(a, b, flags=_FUSABLE),
-    "div": lambda builder, a, b: builder.fdiv(a, b),
-    "neg": lambda builder, x: builder.fneg(x),
-    "abs": _intrinsic("fabs"),
-    "sqrt": _intrinsic("sqrt"),
-    "less": _comparison("<"),
-    "equal": _comparison("=="),
-    "where": _select,
+    "div": ir.IRBuilder.fdiv,
+    "neg": ir.IRBuilder.fneg,
+    **{"abs": _intrinsic("fabs"), "sqrt": _intrinsic("sqrt"), "floor": _intrinsic("floor")},
+    **{name: lambda builder, a, b, sign=sign: builder.fcmp_ordered(sign, a, b) for name, sign in _COMPARISONS.items()},
+    "where": ir.IRBuilder.select,
 }
 
 # Minimax fits, lowest power first. Their relative errors are below 2e-8, a third of float32's rounding.
@@ -154,7 +169,7 @@ _ROUNDER = 1.5 * 2**23 + 127  # adding it leaves the nearest whole number, with 
 _SQRT_HALF_BITS = 0x3F3504F3
 
 
-def _polynomial(x: Floats, coefficients: Sequence[float]) -> Floats:
+def _polynomial(x: Vector, coefficients: Sequence[float]) -> Vector:
     *lower, second, highest = coefficients
     result = x * highest + second
     for coefficient in reversed(lower):
@@ -162,12 +177,12 @@ def _polynomial(x: Floats, coefficients: Sequence[float]) -> Floats:
     return result
 
 
-def _clamped(x: Floats, low: float, high: float) -> Floats:
+def _clamped(x: Vector, low: float, high: float) -> Vector:
     x = where(x < low, low, x)
     return where(x > high, high, x)
 
 
-def _exp_in_parts(x: Floats) -> tuple[Floats, Floats]:
+def _exp_in_parts(x: Vector) -> tuple[Vector, Vector]:
     """A power of two and a small p, with e^x = power (1 + p)."""
     shifted = x * math.log2(math.e) + _ROUNDER
     doublings = shifted - _ROUNDER
@@ -175,18 +190,18 @@ def _exp_in_parts(x: Floats) -> tuple[Floats, Floats]:
     return (shifted.bits() << 23).floats(), rest * rest * _polynomial(rest, _EXPM1) + rest
 
 
-def _exp(x: Floats) -> Floats:
+def _exp(x: Vector) -> Vector:
     power, small = _exp_in_parts(_clamped(x, -88.0, 88.8))  # where the power becomes zero, and infinite
     return power * (small + 1)
 
 
-def _tanh(x: Floats) -> Floats:
+def _tanh(x: Vector) -> Vector:
     power, small = _exp_in_parts(_clamped(x + x, -20, 20))
     expm1 = power * small + (power - 1)
     return expm1 / (expm1 + 2)
 
 
-def _log(x: Floats) -> Floats:
+def _log(x: Vector) -> Vector:
     doublings = (x.bits() - _SQRT_HALF_BITS) // 2**23
     near_one = (x.bits() - (doublings << 23)).floats()
     s = (near_one - 1) / (near_one + 1)
@@ -194,24 +209,34 @@ def _log(x: Floats) -> Floats:
     return where(x > 0, where(x < math.inf, result, x), where(equal(x, 0), -math.inf, math.nan))
 
 
-def _log1p(x: Floats) -> Floats:
+def _log1p(x: Vector) -> Vector:
     rounded = x + 1
     return log(rounded) + where(abs(x) < 0.5, (x - (rounded - 1)) / rounded, 0)
 
 
-def _erf(x: Floats) -> Floats:
+def _erf(x: Vector) -> Vector:
     x = _clamped(x, -_ERF_IS_ONE, _ERF_IS_ONE)
     return _clamped(x * _polynomial(x * x, _ERF_ABOVE) / _polynomial(x * x, _ERF_BELOW), -1, 1)
 
 
-def _maximum(a: Floats, b: Floats) -> Floats:
+def _pow(base: Vector, power: Vector) -> Vector:
+    def is_whole(x: Vector) -> Vector:
+        return equal(Vector.apply("floor", x), x)
+
+    size = where(equal(power, 0), 1, where(equal(abs(base), 1), 1, exp(log(abs(base)) * power)))
+    return where(base < 0, where(is_whole(power * 0.5), size, where(is_whole(power), -size, math.nan)), size)
+
+
+def _maximum(a: Vector, b: Vector) -> Vector:
+    if a.value.type.element == INT32:
+        return where(a > b, a, b)
     # The select alone lets a NaN in b through. Setting every bit makes a NaN too, and costs less than a second select.
     builder, larger = a.builder, where(a > b, a, b).bits().value
     is_nan = builder.sext(builder.fcmp_unordered("uno", a.value, a.value), larger.type)
     return Bits(builder, builder.or_(larger, is_nan)).floats()
 
 
-_FORMULAS: dict[str, Callable[..., Floats]] = {
+_FORMULAS: dict[str, Callable[..., Vector]] = {
     "relu": lambda x: where(x < 0, 0, x),
     "maximum": _maximum,
     "exp": _exp,
@@ -220,4 +245,5 @@ _FORMULAS: dict[str, Callable[..., Floats]] = {
     "tanh": _tanh,
     "sigmoid": lambda x: 1 / (exp(-x) + 1),
     "erf": _erf,
+    "pow": _pow,
 }

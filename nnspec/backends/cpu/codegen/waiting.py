@@ -1,4 +1,4 @@
-"""How a team's threads wait for each other, in native code: they spin, then offer the core to others, then sleep."""
+"""How a pool's threads wait for each other, in native code: they spin, then offer the core to others, then sleep."""
 
 from __future__ import annotations
 
@@ -16,15 +16,15 @@ FOR_EVER = 2**62
 SPINS, YIELDS = 400, 4000
 
 # A yield that takes this long gave a busy neighbour a whole time slice. A sleeper wins the core back as soon as it is
-# woken, so for a while the team sleeps instead.
+# woken, so for a while the pool sleeps instead.
 LONG_YIELD_NANOSECONDS, CROWDED_NANOSECONDS = 500_000, 200_000_000
 
 
 class SyncBlock:
-    """The slots that a team shares. Those that are written at different times have cache lines of their own."""
+    """The slots that a pool shares. Those that are written at different times have cache lines of their own."""
 
     POSTED = 16  # how many jobs so far
-    TABLE = 17  # of the last job; null dismisses the team
+    TABLE = 17  # of the last job; null dismisses the pool
     ARRIVALS = 32  # at barriers, so far
     SLEEPERS = 48
     CROWDED_UNTIL = 49
@@ -34,7 +34,7 @@ class SyncBlock:
 
 
 def define_wait(module: ir.Module, target: Target) -> None:
-    """wait(board, counter, number): until the counter reaches the number."""
+    """wait(sync_block, counter, number): until the counter reaches the number."""
     builder = define(module, WAIT, [INT, INT.as_pointer(), INT])
     sync_block, counter, number = builder.function.args
 

@@ -9,11 +9,7 @@ from nnspec.backends.cpu.machine import Machine
 from nnspec.loops.index import BATCH, TIME
 from nnspec.loops.nest import Nest, Scan, Unit, prerequisites
 
-# Rows of a product that repay one pass over its weights: when these stay in cache, and when they do not.
-ROWS_FOR_SMALL_WEIGHTS, ROWS_FOR_LARGE_WEIGHTS = 24, 96
-ROWS_OF_A_TILE = 6
 MOST_HELD = 32  # second caches' worth of samples that may be kept for units waiting on a loop to end
-UNEVENNESS = 1.15  # the busiest thread's load over the mean, at most
 
 
 @dataclass(eq=False)
@@ -22,7 +18,7 @@ class BatchLoop:
 
     batch: int
     size: int
-    footprint: int  # floats of one sample that the hungriest unit touches
+    footprint: int  # bytes of one sample that the hungriest unit touches
     units: list[Unit] = field(default_factory=list)
 
 
@@ -35,7 +31,7 @@ def tile_batch(units: list[Unit], machine: Machine) -> list[Unit | BatchLoop]:
 
     def close() -> None:
         if loop:
-            roomy = [size for size in _sizes(loop.batch, machine) if size * loop.footprint <= machine.level2 // 4]
+            roomy = [size for size in _sizes(loop.batch, machine) if size * loop.footprint <= machine.block]
             loop.size = max([loop.size, *roomy])
             phases.extend([loop, *waiting])
             waiting.clear()
@@ -43,7 +39,7 @@ def tile_batch(units: list[Unit], machine: Machine) -> list[Unit | BatchLoop]:
     for unit in units:
         follows_waiting = any(other in waiting for other in before[unit])
         if wanted := _loop_for(unit, machine):
-            held = sum(buffer.size for other in waiting for buffer in other.reads if buffer.batched)
+            held = sum(buffer.nbytes for other in waiting for buffer in other.reads if buffer.batched)
             if not loop or follows_waiting or held > MOST_HELD * machine.level2 or not _may_join(loop, wanted, machine):
                 close()
                 loop = wanted
@@ -63,8 +59,9 @@ def _unevenness(batch: int, size: int, machine: Machine) -> float:
 
 def _sizes(batch: int, machine: Machine) -> list[int]:
     """The chunk sizes that divide the batch about as evenly among the threads as any does."""
-    limit = max(UNEVENNESS, _unevenness(batch, 1, machine))
-    return [size for size in range(1, batch + 1) if batch % size == 0 and _unevenness(batch, size, machine) <= limit]
+    limit = max(machine.unevenness, _unevenness(batch, 1, machine))
+    divisors = {size for low in range(1, math.isqrt(batch) + 1) if batch % low == 0 for size in (low, batch // low)}
+    return sorted(size for size in divisors if _unevenness(batch, size, machine) <= limit)
 
 
 def _loop_for(unit: Unit, machine: Machine) -> BatchLoop | None:
@@ -72,18 +69,18 @@ def _loop_for(unit: Unit, machine: Machine) -> BatchLoop | None:
     batch = max(nest.extents.get(BATCH, 1) for nest in unit.nests)
     sizes = _sizes(batch, machine)
     wanted = max(_samples_wanted(nest, machine) for nest in unit.nests)
-    uneven = _unevenness(batch, 1, machine) > UNEVENNESS
+    uneven = _unevenness(batch, 1, machine) > machine.unevenness
     weights = max(map(_weights, unit.nests))
     if isinstance(unit, Scan):
         # Dividing each of its steps costs barriers, and pays only when a thread has too few samples to fill a tile.
-        if uneven or (weights > machine.level2 // 4 and sizes[-1] < ROWS_OF_A_TILE):
+        if uneven or (weights > machine.block and sizes[-1] < machine.rows_of_a_tile):
             return None
     elif not (unit.private and batch > 1):
         starved = wanted > sizes[-1] and weights > machine.level1 // 2  # better that each thread keep some weights
         if uneven or starved or not _by_sample(unit):
             return None
     size = next((size for size in sizes if size >= wanted), sizes[-1])
-    touched = sum(buffer.size for buffer in {*unit.reads, *unit.writes} if buffer.batched)
+    touched = sum(buffer.nbytes for buffer in {*unit.reads, *unit.writes} if buffer.batched)
     return BatchLoop(batch, size, touched // batch // (unit.length if isinstance(unit, Scan) else 1), [unit])
 
 
@@ -96,7 +93,7 @@ def _by_sample(nest: Nest) -> bool:
 
 
 def _weights(nest: Nest) -> int:
-    return sum(ref.buffer.size for ref in nest.refs if not ref.buffer.batched) if nest.product else 0
+    return sum(ref.buffer.nbytes for ref in nest.refs if not ref.buffer.batched) if nest.product else 0
 
 
 def _samples_wanted(nest: Nest, machine: Machine) -> int:
@@ -106,8 +103,8 @@ def _samples_wanted(nest: Nest, machine: Machine) -> int:
     if not weights:
         return 1
     rows = math.prod(n for axis, n in nest.extents.items() if axis not in {BATCH, TIME, *weights[0].axes})
-    large = _weights(nest) > machine.level2 // 4 or nest.private
-    return -(-(ROWS_FOR_LARGE_WEIGHTS if large else ROWS_FOR_SMALL_WEIGHTS) // rows)
+    large = _weights(nest) > machine.block or nest.private
+    return -(-(machine.rows_for_large_weights if large else machine.rows_for_small_weights) // rows)
 
 
 def _may_join(loop: BatchLoop, wanted: BatchLoop, machine: Machine) -> bool:

@@ -14,7 +14,9 @@ from nnspec.backends.cpu.passes.scheduling import schedule
 from nnspec.loops.index import BATCH, THREAD, TIME
 from nnspec.loops.nest import Buffer, Nest, Scan, Unit
 
-Moves = dict[Buffer, dict[str, int]]  # how far a buffer's pointer moves along the axes that the caller loops over
+Moves = dict[
+    Buffer, dict[str, int]
+]  # how many bytes a buffer's pointer moves along the axes that the caller loops over
 
 
 class Sequencer:
@@ -22,15 +24,15 @@ class Sequencer:
         self.machine = machine
         self.moves: Moves = defaultdict(dict)
 
-    def steps(self, phases: Sequence[Unit | BatchLoop]) -> list[Statement]:
-        return _with_barriers([self._whole(phase) for phase in phases])
+    def statements(self, phases: Sequence[Unit | BatchLoop]) -> list[Statement]:
+        return insert_barriers([self._whole(phase) for phase in phases])
 
     def _whole(self, phase: Unit | BatchLoop) -> Statement:
         match phase:
             case BatchLoop(batch, size, _, units):
                 return OverSamples(batch, size, [self._in_chunk(unit, size) for unit in units])
             case Scan(nests, length, reverse):
-                steps = self.steps([self._held(nest, [TIME]) for nest in nests])
+                steps = self.statements([self._held(nest, [TIME]) for nest in nests])
                 alone = all(call.workers is Workers.ONE for call in calls(steps))
                 return OverTime(length, reverse, list(calls(steps)) if alone else steps)
         if phase.private:
@@ -60,10 +62,10 @@ class Sequencer:
     def _note_moves(self, nest: Nest, axes: list[str]) -> None:
         for ref in nest.refs:
             for axis in ref.address.axes.intersection(axes):
-                self.moves[ref.buffer][axis] = ref.address.stride(axis)
+                self.moves[ref.buffer][axis] = ref.address.stride(axis) * ref.buffer.dtype.itemsize
 
 
-def _with_barriers(steps: list[Statement]) -> list[Statement]:
+def insert_barriers(steps: list[Statement]) -> list[Statement]:
     """With one thread they cost nothing, and still mark where memory may change hands."""
     result: list[Statement] = []
     read: dict[Buffer, set[Workers]] = defaultdict(set)

@@ -9,20 +9,19 @@ from typing import NamedTuple
 
 import numpy as np
 
-from nnspec.backends.cpu.machine import LINE, Machine, thread_stride
-from nnspec.ir.tensor import Shape
+from nnspec.backends.cpu.machine import LINE, Machine
+from nnspec.ir.types import Shape
 from nnspec.loops.expr import Ref, Rewriter
 from nnspec.loops.index import ZERO, Index
 from nnspec.loops.nest import Buffer, Nest, Unit, all_nests, each_nest
 
-# Cells that lie a multiple of this many floats apart crowd into a few sets of the cache. Products walk down rows,
-# so those are spaced out sooner.
-ALIASING, ROW_ALIASING = 256, 128
 MOST_PADDING = 4 / 3  # a row is padded to whole vectors if it grows by no more than this
-LONG_ROW = 96  # floats; a longer row starts on a cache line, at a small cost in memory
+LONG_ROW = 6 * LINE  # a longer row starts on a cache line, at a small cost in memory
 
 
 class Layout(NamedTuple):
+    """In cells, not bytes."""
+
     shape: Shape
     strides: tuple[int, ...]
     size: int
@@ -67,11 +66,11 @@ def lay_out(units: list[Unit], machine: Machine) -> tuple[list[Unit], Layouts]:
         if buffer.external:
             layouts[buffer] = _plain(buffer.shape)
         elif buffer.batched or buffer.fill is not None:
-            layouts[buffer] = arrange(buffer.shape, range(len(buffer.shape)), machine, halo=_halo(buffer, used))
+            layouts[buffer] = arrange(buffer, range(len(buffer.shape)), machine, halo=_halo(buffer, used))
         else:
             layouts[buffer] = _for_weights(buffer, used, layouts, machine)
         if used[0][0].private and buffer in used[0][0].writes:
-            layouts[buffer] = _threads_apart(layouts[buffer])
+            layouts[buffer] = _threads_apart(layouts[buffer], buffer.dtype.itemsize, machine)
 
     addressing = Rewriter(ref=lambda ref: Ref(ref.buffer, (layouts[ref.buffer].address(ref.indices),)))
     return each_nest(units, lambda nest: nest.rewritten(addressing)), layouts
@@ -83,9 +82,11 @@ def _plain(shape: Shape) -> Layout:
 
 
 def arrange(
-    shape: Shape, order: Sequence[int], machine: Machine, halo: Sequence[tuple[int, int]] = (), panels: bool = False
+    buffer: Buffer, order: Sequence[int], machine: Machine, halo: Sequence[tuple[int, int]] = (), panels: bool = False
 ) -> Layout:
     """`order` lists the axes from the outermost; with `panels`, the innermost is cut into blocks."""
+    shape, itemsize = buffer.shape, buffer.dtype.itemsize
+    line, aliasing = LINE // itemsize, machine.aliasing // itemsize
     halo = halo or [(0, 0)] * len(shape)
     lengths = [length + sum(margins) for length, margins in zip(shape, halo)]
     row = shape[order[-1]] if order and not any(halo[order[-1]]) else 0
@@ -96,22 +97,22 @@ def arrange(
     strides, size = [0] * len(shape), 1
     for axis in (axis for axis in reversed(order) if lengths[axis] > 1):
         is_row = size == lengths[order[-1]]
-        size += -size % LINE if is_row and size > LONG_ROW else 0
-        size += LINE if size % (ROW_ALIASING if is_row else ALIASING) == 0 else 0
+        size += -size % line if is_row and size * itemsize > LONG_ROW else 0
+        size += line if size % (aliasing // 2 if is_row else aliasing) == 0 else 0  # products walk down rows
         strides[axis] = size
         size *= lengths[axis]
     start = sum(before * stride for (before, _), stride in zip(halo, strides))
     layout = Layout(shape, tuple(strides), size, start, padded_row=row if padded else 0)
     if not panels:
         return layout
-    size += LINE if size % ALIASING == 0 else 0
+    size += line if size % aliasing == 0 else 0
     count = -(-row // machine.panel)
     return layout._replace(size=size * count, blocked=order[-1], panel=machine.panel, panel_stride=size)
 
 
-def _threads_apart(layout: Layout) -> Layout:
+def _threads_apart(layout: Layout, itemsize: int, machine: Machine) -> Layout:
     """Threads' copies lie along axis 0."""
-    stride = thread_stride(layout.size // layout.shape[0])
+    stride = machine.thread_stride(layout.size // layout.shape[0] * itemsize) // itemsize
     return layout._replace(strides=(stride, *layout.strides[1:]), size=stride * layout.shape[0])
 
 
@@ -144,9 +145,9 @@ def _for_weights(buffer: Buffer, used: list[tuple[Nest, Ref]], layouts: Layouts,
     order = sorted(range(len(buffer.shape)), key=lambda axis: (buffer.shape[axis] > 1, nearness[axis]))
 
     multiplied = any(n.product and r in n.operands and r.indices[order[-1]].axis in n.axes for n, r in used if order)
-    wants_panels = (like and like.panel) or (multiplied and buffer.size > machine.level1)
+    wants_panels = (like and like.panel) or (multiplied and buffer.nbytes > machine.level1)
     blockable = order and all(r.indices[order[-1]].axis for _, r in used) and buffer.shape[order[-1]] > machine.panel
-    return arrange(buffer.shape, order, machine, panels=bool(wants_panels and blockable and not nest.private))
+    return arrange(buffer, order, machine, panels=bool(wants_panels and blockable and not nest.private))
 
 
 def _is_neighbour(other: Ref, ref: Ref, layouts: Layouts) -> bool:

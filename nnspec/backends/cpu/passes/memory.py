@@ -7,14 +7,14 @@ from collections import defaultdict
 from collections.abc import Hashable
 from dataclasses import dataclass
 
-from nnspec.backends.cpu.machine import LINE, thread_stride
+from nnspec.backends.cpu.machine import LINE, Machine
 from nnspec.backends.cpu.passes.insert_barriers import Moves
 from nnspec.backends.cpu.passes.layout import Layouts
 from nnspec.backends.cpu.passes.plan import Barrier, BufferSlot, OverSamples, OverTime, Plan, Statement, calls
 from nnspec.loops.index import BATCH, THREAD, TIME
 from nnspec.loops.nest import Buffer, Role, Section
 
-GUARD = LINE  # floats after each buffer that nothing writes; they also keep equal sizes from aliasing in the cache
+GUARD = LINE  # bytes after each buffer that nothing writes; they also keep equal sizes from aliasing in the cache
 
 
 @dataclass
@@ -29,7 +29,7 @@ class _Lifetime:
         return self.geometry != other.geometry or (self.first <= other.last and other.first <= self.last)
 
 
-def plan_memory(sections: dict[Section, list[Statement]], layouts: Layouts, moves: Moves, threads: int) -> Plan:
+def plan_memory(sections: dict[Section, list[Statement]], layouts: Layouts, moves: Moves, machine: Machine) -> Plan:
     epochs: dict[Buffer, list[int]] = defaultdict(list)  # counted in barriers
     moments: dict[Buffer, list[int]] = defaultdict(list)  # counted in calls; a scan is one
     phases: dict[Buffer, set[Statement]] = defaultdict(set)
@@ -51,23 +51,24 @@ def plan_memory(sections: dict[Section, list[Statement]], layouts: Layouts, move
     local: dict[Buffer, _Lifetime] = {}  # to one chunk, so each thread needs only a chunk's worth
     for buffer in (buffer for buffer in epochs if not buffer.external):
         layout, (phase, *other_phases) = layouts[buffer], phases[buffer]
-        geometry = None if buffer.fill is None else (buffer.fill, layout)
+        geometry = None if buffer.fill is None else (buffer.fill, buffer.dtype, layout)
+        size = layout.size * buffer.dtype.itemsize
         if buffer.role is Role.VARIABLE or buffer in prepared & lasting:
-            shared[buffer] = _Lifetime(layout.size, -math.inf, math.inf, geometry)
+            shared[buffer] = _Lifetime(size, -math.inf, math.inf, geometry)
         elif buffer.batched and isinstance(phase, OverSamples) and not other_phases:
-            size = layout.size * phase.size // phase.batch
+            size = size * phase.size // phase.batch
             local[buffer] = _Lifetime(size, moments[buffer][0], moments[buffer][-1], geometry and (geometry, size))
         else:
-            shared[buffer] = _Lifetime(layout.size, epochs[buffer][0], epochs[buffer][-1], geometry)
+            shared[buffer] = _Lifetime(size, epochs[buffer][0], epochs[buffer][-1], geometry)
 
     (shared_offsets, shared_size), (local_offsets, local_size) = _allocate(shared), _allocate(local)
-    local_size = thread_stride(local_size) if threads > 1 else local_size
+    local_size = machine.thread_stride(local_size) if machine.threads > 1 else local_size
     places, regions = {}, 0
     for buffer in epochs:
         place = BufferSlot(0, 0, *(moves[buffer].get(axis, 0) for axis in (BATCH, TIME, THREAD)))
         if buffer.external:
             regions += 1
-            place = place._replace(region=regions, per_step=0 if buffer.role is Role.TABLE else buffer.size)
+            place = place._replace(region=regions, per_step=0 if buffer.role is Role.ROWS else buffer.nbytes)
         elif buffer in local:
             place = place._replace(offset=shared_size + local_offsets[buffer], per_sample=0, per_thread=local_size)
         else:
@@ -76,7 +77,7 @@ def plan_memory(sections: dict[Section, list[Statement]], layouts: Layouts, move
         within_one_step = isinstance(user, OverTime) and not other_users and buffer in local and buffer.fill is None
         places[buffer] = place._replace(per_time=0) if within_one_step else place
     sizes = {buffer: lifetime.size for buffer, lifetime in (shared | local).items()}
-    return Plan(threads, sections, layouts, places, sizes, shared_size + threads * local_size)
+    return Plan(machine.threads, sections, layouts, places, sizes, shared_size + machine.threads * local_size)
 
 
 def _buffers(steps: list[Statement]) -> set[Buffer]:

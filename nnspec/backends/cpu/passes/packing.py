@@ -42,8 +42,10 @@ def _packing(nest: Nest, operand: Ref, vector: str, layouts: Layouts, machine: M
     names = [axis for axis in nest.extents if axis in operand.axes]
     names.sort(key=lambda axis: (axis == vector, axis != BATCH))
     axes = {axis: nest.extents[axis] for axis in names}
-    buffer = Buffer(f"{operand.buffer.name}_packed", tuple(axes.values()), batched=BATCH in names[:-1])
-    in_panels = not buffer.batched and buffer.size > machine.level1 and axes[vector] > machine.panel
-    layouts[buffer] = arrange(buffer.shape, range(len(axes)), machine, panels=in_panels)
+    buffer = Buffer(
+        f"{operand.buffer.name}_packed", tuple(axes.values()), batched=BATCH in names[:-1], dtype=operand.buffer.dtype
+    )
+    in_panels = not buffer.batched and buffer.nbytes > machine.level1 and axes[vector] > machine.panel
+    layouts[buffer] = arrange(buffer, range(len(axes)), machine, panels=in_panels)
     place = Ref(buffer, (layouts[buffer].address([term(axis) for axis in axes]),))
     return Nest(axes, (Store(place, Expr("load", data=operand)),), section=nest.section, origin=nest.origin)

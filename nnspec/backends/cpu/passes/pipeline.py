@@ -19,18 +19,14 @@ from nnspec.backends.cpu.passes.pad_to_vector import pad_to_vector
 from nnspec.backends.cpu.passes.plan import Plan
 from nnspec.backends.cpu.passes.privatize import privatize
 from nnspec.backends.cpu.passes.tiling import rough_cycles
+from nnspec.backends.cpu.passes.winograd import recompute_transforms, use_winograd
 from nnspec.ir.autodiff import differentiate
 from nnspec.ir.program import Program
 from nnspec.loops.index import BATCH, TIME
 from nnspec.loops.nest import Role, Section, Unit, all_nests, each_nest
 from nnspec.passes.fusion import fuse
 from nnspec.passes.lowering import lower
-from nnspec.passes.rewrites import recompute_transforms, simplify
-
-CYCLES_PER_TRAINING_THREAD = 50_000  # of a step, to repay a thread
-CYCLES_TO_JOIN_INFERENCE = 6_000  # that each further thread costs all of them, at the start and at barriers
-FLOATS_READ_PER_CYCLE = 4  # of weights that are too large for one core's cache
-MOST_CYCLES_PASSING_WEIGHTS = 100_000  # small weights go from core to core each step; large ones are divided
+from nnspec.passes.rewrites import simplify
 
 
 @contextmanager
@@ -47,8 +43,9 @@ def _without_collecting() -> Iterator[None]:
 
 @_without_collecting()
 def plan(program: Program, machine: Machine, every_thread: bool = False) -> Plan:
-    """Small stages get fewer of the machine's threads, unless `every_thread`."""
-    program = simplify(program, machine)
+    """Small programs get fewer of the machine's threads, unless `every_thread`."""
+    program = simplify(program)
+    program = use_winograd(program, machine)
     program = differentiate(program)
     program = recompute_transforms(program, machine)
     units = lower(program)
@@ -61,11 +58,9 @@ def plan(program: Program, machine: Machine, every_thread: bool = False) -> Plan
     units = pack(units, layouts, machine)
     units = each_nest(units, lambda nest: pad_to_vector(nest, layouts, machine))
     sequencer = Sequencer(machine)
-    sections = {
-        section: sequencer.steps(tile_batch([unit for unit in units if unit.section is section], machine))
-        for section in Section
-    }
-    return plan_memory(sections, layouts, sequencer.moves, machine.threads)
+    phases = {section: tile_batch([unit for unit in units if unit.section is section], machine) for section in Section}
+    sections = {section: sequencer.statements(phases[section]) for section in Section}
+    return plan_memory(sections, layouts, sequencer.moves, machine)
 
 
 def _useful_threads(units: list[Unit], machine: Machine) -> int:
@@ -73,9 +68,9 @@ def _useful_threads(units: list[Unit], machine: Machine) -> int:
     cycles = sum(rough_cycles(nest, machine) for nest in nests)
     if any(nest.section is Section.BACKWARD for nest in nests):
         updated = sum(buffer.size for nest in nests for buffer in nest.writes if buffer.role is Role.VARIABLE)
-        useful = cycles / (CYCLES_PER_TRAINING_THREAD + min(updated, MOST_CYCLES_PASSING_WEIGHTS))
+        useful = cycles / (machine.per_training_thread + min(updated, machine.passing_weights))
     else:
-        weights = sum(ref.buffer.size for n in nests if n.product for ref in n.operands if not ref.buffer.batched)
-        reading = weights / FLOATS_READ_PER_CYCLE if weights > machine.level2 else 0
-        useful = math.sqrt(max(cycles, reading) / CYCLES_TO_JOIN_INFERENCE)
+        weights = sum(ref.buffer.nbytes for n in nests if n.product for ref in n.operands if not ref.buffer.batched)
+        reading = weights / machine.bytes_per_cycle if weights > machine.level2 else 0
+        useful = math.sqrt(max(cycles, reading) / machine.joining_inference)
     return max(1, min(machine.threads, int(useful)))

@@ -4,12 +4,23 @@ from __future__ import annotations
 
 import enum
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import NamedTuple
 
-from nnspec.backends.cpu.machine import Schedule
 from nnspec.backends.cpu.passes.layout import Layouts
 from nnspec.loops.nest import Buffer, Nest, Section
+
+
+@dataclass(frozen=True)
+class Schedule:
+    """How one nest is mapped onto a core."""
+
+    vector: str | None = None  # the axis whose neighbouring points share a register
+    lanes: int = 1
+    tile: dict[str, int] = field(default_factory=dict)  # points of each axis that are unrolled together
+    loops: tuple[tuple[str, int], ...] = ()  # around the tile, outermost first: (axis, step). An axis may recur.
+    split: str | None = None  # the axis that threads divide; with none, one thread does it all
+    prefetch: bool = False  # whether a tile asks for the cells that it ends on before it starts to reduce
 
 
 class Workers(enum.Enum):
@@ -47,7 +58,7 @@ Statement = KernelCall | OverTime | OverSamples | Barrier
 
 
 class BufferSlot(NamedTuple):
-    """A buffer's start, in floats from the start of its region, and how that moves."""
+    """A buffer's start, in bytes from the start of its region, and how that moves."""
 
     region: int = 0
     offset: int = 0
@@ -63,8 +74,8 @@ class Plan:
     sections: dict[Section, list[Statement]]
     layouts: Layouts
     places: dict[Buffer, BufferSlot]
-    sizes: dict[Buffer, int]  # in floats, as allocated
-    arena: int  # floats in region 0; each of the caller's arrays is a region of its own
+    sizes: dict[Buffer, int]  # in bytes, as allocated
+    arena: int  # bytes in region 0; each of the caller's arrays is a region of its own
 
 
 def calls(steps: Sequence[Statement]) -> Iterator[KernelCall]:

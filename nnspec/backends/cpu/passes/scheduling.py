@@ -4,20 +4,24 @@ from __future__ import annotations
 
 import math
 
-from nnspec.backends.cpu.machine import LINE, Machine, Schedule
+from nnspec.backends.cpu.machine import LINE, Machine
+from nnspec.backends.cpu.passes.plan import Schedule
 from nnspec.backends.cpu.passes.tiling import Tiling, choose_tiling
 from nnspec.loops.expr import Ref
 from nnspec.loops.nest import Nest
 
 Loops = list[tuple[str, int]]
-WORTH_DIVIDING = 4000  # cycles
 
 
 def schedule(nest: Nest, machine: Machine, threads: int) -> Schedule:
     tiling = choose_tiling(nest, machine)
     blocked = nest.product and not all(tiling.vector in ref.axes for ref in nest.operands)
     loops = _in_cache_blocks(nest, tiling, machine) if blocked else _in_memory_order(nest, tiling)
-    split = _axis_to_divide(nest, tiling, loops, threads) if threads > 1 and tiling.cycles > WORTH_DIVIDING else None
+    split = (
+        _axis_to_divide(nest, tiling, loops, threads)
+        if threads > 1 and tiling.cycles > machine.worth_dividing
+        else None
+    )
     tile = {axis: count for axis, count in tiling.tile.items() if count > 1}
     return Schedule(tiling.vector, tiling.lanes, tile, tuple(loops), split, prefetch=nest.product)
 
@@ -43,21 +47,22 @@ def _in_cache_blocks(nest: Nest, tiling: Tiling, machine: Machine) -> Loops:
     def size(axes: list[str]) -> int:
         return math.prod(nest.extents[axis] for axis in axes)
 
+    level1, block = (nbytes // wide.buffer.dtype.itemsize for nbytes in (machine.level1, machine.block))  # in cells
     depth = size(list(nest.reduced))
     read_once = all(tiling.tile.get(axis, 1) >= nest.axes[axis] for axis in rows)
-    if both and size(both + columns) * depth <= machine.level1:
+    if both and size(both + columns) * depth <= level1:
         return _in_memory_order(nest, tiling)
-    if read_once or (size(columns) * depth <= machine.level1 // 2 and _runs_along_reduction(narrow, nest)):
+    if read_once or (size(columns) * depth <= level1 // 2 and _runs_along_reduction(narrow, nest)):
         return _over_tiles(both + rows + columns, tiling)
 
     # A line of each operand for each step. Wider panels spill to the second cache, which costs less than short sums.
     most = machine.level1 // LINE // (2 if _runs_along_reduction(narrow, nest) else 4)
     ragged = tiling.vector in nest.reduced and nest.reduced[tiling.vector] % tiling.lanes
     depth_blocks = _blocks(nest, list(nest.reduced), most, tiling) if depth > 1.5 * most and not ragged else []
-    height = max(1, machine.level2 // 4 // (most if depth_blocks else max(depth, 64)))
+    height = max(1, block // (most if depth_blocks else max(depth, 64)))
     row_blocks = _blocks(nest, rows, height, tiling)
     waiting_per_column = min(height, size(rows)) * (tiling.lanes if tiling.vector in nest.reduced else 1)
-    column_blocks = _blocks(nest, columns, machine.level2 // 4 // waiting_per_column, tiling) if depth_blocks else []
+    column_blocks = _blocks(nest, columns, block // waiting_per_column, tiling) if depth_blocks else []
     blocks = row_blocks + column_blocks + depth_blocks
     return _over_tiles(both, tiling) + blocks + [x for x in _over_tiles(columns + rows, tiling) if x not in blocks]
 
@@ -82,7 +87,7 @@ def _blocks(nest: Nest, axes: list[str], most: int, tiling: Tiling) -> Loops:
 def _axis_to_divide(nest: Nest, tiling: Tiling, loops: Loops, threads: int) -> str | None:
     """The best balanced. Among equals, the one that cuts the largest buffer into the longest runs: neighbouring
     nests then tend to agree, and each core meets the same memory again."""
-    largest = max(nest.refs, key=lambda ref: ref.buffer.size if not ref.ids else 0)
+    largest = max(nest.refs, key=lambda ref: ref.buffer.nbytes if not ref.ids else 0)
 
     def drawbacks(axis: str) -> tuple[int, int]:
         step, extent = tiling.tile.get(axis, 1), nest.axes[axis]

@@ -1,4 +1,4 @@
-"""Chooses a nest's vector axis and register tile, by counting cycles on a core with two FMA and two load ports."""
+"""Chooses a nest's vector axis and register tile, by counting cycles."""
 
 from __future__ import annotations
 
@@ -11,15 +11,6 @@ from nnspec.backends.cpu.machine import LINE, QUAD, Machine
 from nnspec.loops.expr import Expr, Ref, walk
 from nnspec.loops.index import BATCH, TIME
 from nnspec.loops.nest import Nest
-
-FMA_LATENCY = 4
-STALLING = 1.1  # a tile that only just covers that latency never catches up after a miss of the first cache
-DRAINING = 25  # cycles in which a tile that fills the registers finishes, and the next cannot yet start
-ISSUE_WIDTH = 4.5
-DOT_PRODUCT_PENALTY = 1.4  # lanes along the reduction load a whole vector of both operands, from many rows
-SPLIT_LINE_PENALTY = 1.04
-TRANSPOSING, PACKING = 0.3, 0.5  # cycles a value: to load it that way, and to copy it so
-UNROLLED_BODY = 64  # operations; more gains nothing and compiles slowly
 
 
 class Tiling(NamedTuple):
@@ -47,7 +38,7 @@ def choose_tiling(nest: Nest, machine: Machine, packable: Collection[Ref] = ()) 
         tilings = [tiling for vector in vectors for tiling in _product_tilings(nest, machine, vector, packable)]
         if tilings:
             best = min(tilings, key=lambda tiling: tiling.cycles)
-            return best._replace(tile=best.tile | _unrolled_steps(nest, best))
+            return best._replace(tile=best.tile | _unrolled_steps(nest, machine, best))
     return min((_plain_tiling(nest, machine, vector) for vector in [*vectors, None]), key=lambda t: t.cycles)
 
 
@@ -62,23 +53,29 @@ def _across(nest: Nest, vector: str | None) -> str | None:
     return next((axis for ref in strewn for axis in long if ref.address.stride(axis) == 1), None)
 
 
-def _issue_cycles(exprs: list[Expr], vector: str | None, live: int, across: str | None = None) -> float:
+def _issue_cycles(
+    exprs: list[Expr], machine: Machine, vector: str | None, live: int, across: str | None = None
+) -> float:
     def cycles(expr: Expr) -> float:
         if expr.op == "load" and scattered(expr.data, vector):
-            return live * (TRANSPOSING if across and expr.data.address.stride(across) == 1 else 0.7)
+            return live * (
+                machine.transposing if across and expr.data.address.stride(across) == 1 else machine.gathering
+            )
         return 0.4 * expr.cost
 
     return sum(map(cycles, exprs))
 
 
-def _finishing_cycles(nest: Nest, vector: str | None, live: int) -> float:
+def _finishing_cycles(nest: Nest, machine: Machine, vector: str | None, live: int) -> float:
     """For one register of results: everything but the loops of its reductions."""
     if vector in nest.reduced:
         vector, live, across_lanes = None, 1, 4 * len(nest.reductions)
     else:
         across_lanes = 0
-    stores = sum((1 + adds) * (1.6 * live if scattered(ref, vector) else 1) for ref, _, adds in nest.stores)
-    return _issue_cycles(nest.after_reducing, vector, live, _across(nest, vector)) + stores + across_lanes
+    stores = sum(
+        (1 + adds) * (machine.scattering * live if scattered(ref, vector) else 1) for ref, _, adds in nest.stores
+    )
+    return _issue_cycles(nest.after_reducing, machine, vector, live, _across(nest, vector)) + stores + across_lanes
 
 
 def _plain_tiling(nest: Nest, machine: Machine, vector: str | None) -> Tiling:
@@ -87,11 +84,11 @@ def _plain_tiling(nest: Nest, machine: Machine, vector: str | None) -> Tiling:
     registers, live = -(-extent // lanes), min(lanes, extent)
     inner = walk(part for reduction in nest.reductions for part in reduction.args)
     results = math.prod(nest.axes.values()) / (extent / registers if vector in nest.axes else 1)
-    cycles = results * _finishing_cycles(nest, vector, live)
-    cycles += nest.iterations / extent * registers * _issue_cycles(inner, vector, live)
+    cycles = results * _finishing_cycles(nest, machine, vector, live)
+    cycles += nest.iterations / extent * registers * _issue_cycles(inner, machine, vector, live)
 
     tile = {vector: lanes} if vector else {}
-    room = UNROLLED_BODY // (sum(expr.cost for expr in nest.exprs) + len(nest.stores))
+    room = machine.unrolled_body // (sum(expr.cost for expr in nest.exprs) + len(nest.stores))
     if across := _across(nest, vector):
         return Tiling(cycles, vector, lanes, tile | {across: QUAD})
     if nest.reduced and math.prod(nest.reduced.values()) <= 16 and vector not in nest.reduced:
@@ -116,22 +113,25 @@ def _product_tilings(nest: Nest, machine: Machine, vector: str, packable: Collec
         return
     cells = {ref: math.prod(n for axis, n in nest.extents.items() if axis in ref.axes) for ref in nest.operands}
     packing = sum(cells[ref] for ref in to_pack)
-    cached = sum(cells.values()) <= machine.level1
-    latency = FMA_LATENCY * (1 if cached else STALLING)
+    cached = sum(count * ref.buffer.dtype.itemsize for ref, count in cells.items()) <= machine.level1
+    latency = machine.fma_latency * (1 if cached else machine.stalling)
     lanes = machine.lanes_for(nest.extents[vector])
     units = {axis: -(-n // lanes) if axis == vector else n for axis, n in nest.extents.items()}
     steps = math.prod(units[axis] for axis in nest.reduced)
-    finishing = _finishing_cycles(nest, vector, min(lanes, nest.extents[vector]))
+    finishing = _finishing_cycles(nest, machine, vector, min(lanes, nest.extents[vector]))
     depends = [ref.axes for ref in nest.operands]
     reloads = 3 * math.prod(list(nest.reduced.values())[:-1])  # each outer turn of the reduction ends a loop
 
-    port_cycles = 0.5 if lanes <= 8 else 0.8  # many cores take two turns over a 512-bit vector
+    port_cycles = machine.port_cycles(lanes)
 
     def tile_cycles(counts: dict[str, int]) -> float:
         sums = math.prod(counts.values())
         loads = sum(math.prod(count for axis, count in counts.items() if axis in axes) for axes in depends)
-        step = max(sums * port_cycles, loads * port_cycles, latency, (sums + loads + 1) / ISSUE_WIDTH) + 0.04 * loads
-        draining = DRAINING if cached and 2 * sums > machine.registers else 0
+        step = (
+            max(sums * port_cycles, loads * port_cycles, latency, (sums + loads + 1) / machine.issue_width)
+            + 0.04 * loads
+        )
+        draining = machine.draining if cached and 2 * sums > machine.registers else 0
         return steps * step + sums * finishing + reloads + draining + 12
 
     for counts in _tile_shapes(nest, machine, vector, lanes, units):
@@ -142,10 +142,10 @@ def _product_tilings(nest: Nest, machine: Machine, vector: str, packable: Collec
         cycles *= math.prod(units[axis] for axis in nest.axes if axis not in counts)
         tile = {vector: lanes} | {axis: count * lanes if axis == vector else count for axis, count in counts.items()}
         if vector in nest.reduced:
-            cycles *= DOT_PRODUCT_PENALTY
-        elif tile[vector] % LINE and tile[vector] < nest.extents[vector]:
-            cycles *= SPLIT_LINE_PENALTY
-        yield Tiling(cycles + packing * PACKING, vector, lanes, tile)
+            cycles *= machine.dot_product_penalty
+        elif tile[vector] * nest.operands[0].buffer.dtype.itemsize % LINE and tile[vector] < nest.extents[vector]:
+            cycles *= machine.split_line_penalty
+        yield Tiling(cycles + packing * machine.packing, vector, lanes, tile)
 
 
 def _full_and_tail(extent: int, count: int) -> list[tuple[int, int]]:
@@ -181,10 +181,10 @@ def _tile_shapes(nest: Nest, machine: Machine, vector: str, lanes: int, units: d
                         yield {outer: height, rows: units[rows], columns: width}
 
 
-def _unrolled_steps(nest: Nest, tiling: Tiling) -> dict[str, int]:
+def _unrolled_steps(nest: Nest, machine: Machine, tiling: Tiling) -> dict[str, int]:
     axis, extent = list(nest.reduced.items())[-1]
     if axis == tiling.vector:
         return {}
     sums = math.prod(tiling.tile.values()) // tiling.lanes
-    factors = range(1, min(8, max(2, UNROLLED_BODY // sums)) + 1)
+    factors = range(1, min(8, max(2, machine.unrolled_body // sums)) + 1)
     return {axis: max(k for k in factors if extent % k == 0 and _fits_blocks(nest, axis, k))}

@@ -9,23 +9,42 @@ from __future__ import annotations
 import functools
 import itertools
 import math
+from dataclasses import replace
 
 import numpy as np
 
 from nnspec.backends.cpu.machine import Machine
 from nnspec.ir.compositions import spatial_margins
-from nnspec.ir.reductions import Einsum, Matrix, einsum, mix
-from nnspec.ir.tensor import Tensor
+from nnspec.ir.program import Program, rewrite
+from nnspec.ir.reductions import Einsum, Matrix, Mix, einsum, mix
+from nnspec.ir.tensor import Tensor, originating
 from nnspec.ir.views import Pad, crop, pad
 from nnspec.ir.windows import Slide, Unfold, fold, unfold
 
 POINTS = (0, 1, -1, 2, -2)  # and infinity. More points would cost float32 too much precision.
 
-# The price of one transformed value, in vector multiply-adds. Weights are larger than the cache, samples are not.
-SAMPLE_TRANSFORM, WEIGHT_TRANSFORM = 7, 40
+
+def use_winograd(program: Program, machine: Machine) -> Program:
+    return rewrite(program, lambda node: _as_winograd(node, machine))
 
 
-def winograd(node: Tensor, machine: Machine) -> Tensor | None:
+def recompute_transforms(program: Program, machine: Machine) -> Program:
+    """A transform is larger than what it transforms. So the backward pass makes it again, of each layer's input and
+    of weights that are far larger than a core's cache."""
+
+    def again(node: Tensor) -> Tensor:
+        is_bulky = isinstance(node.op, Mix) and (node.batched or node.size * node.dtype.itemsize > 4 * machine.level2)
+        with originating(replace(node.origin, backward=True)):
+            return Tensor(node.op, node.args, node.shape) if is_bulky and not node.origin.backward else node
+
+    def rule(node: Tensor) -> Tensor | None:
+        is_gradient = isinstance(node.op, Einsum) and node.origin.backward
+        return Tensor(node.op, tuple(map(again, node.args)), node.shape) if is_gradient else None
+
+    return rewrite(program, rule)
+
+
+def _as_winograd(node: Tensor, machine: Machine) -> Tensor | None:
     if not isinstance(node.op, Einsum) or not isinstance(unfolding := node.args[0].op, Unfold):
         return None
     slides, (windows, weight) = unfolding.slides, node.args
@@ -68,7 +87,8 @@ def _cost(node: Tensor, sizes: tuple[int, ...], machine: Machine) -> float:
         return cost
     if points > (len(POINTS) + 1) ** 2:
         return math.inf
-    return cost + points * (tiles * (inputs + outputs) * SAMPLE_TRANSFORM + channels * outputs * WEIGHT_TRANSFORM)
+    transforms = tiles * (inputs + outputs) * machine.sample_transform + channels * outputs * machine.weight_transform
+    return cost + points * transforms
 
 
 @functools.cache

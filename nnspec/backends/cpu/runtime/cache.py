@@ -6,6 +6,7 @@ import contextlib
 import functools
 import hashlib
 import os
+import sys
 import tempfile
 from importlib.metadata import version
 from pathlib import Path
@@ -25,7 +26,8 @@ def folder() -> Path:
 @functools.cache
 def _toolchain() -> bytes:
     sources = [path.read_bytes() for part in _COMPILER for path in sorted((_PACKAGE / part).rglob("*.py"))]
-    return hashlib.sha256(b"".join([*sources, repr((host(), version("llvmlite"), version("numba"))).encode()])).digest()
+    versions = host(), version("llvmlite"), version("numba"), sys.implementation.cache_tag
+    return hashlib.sha256(b"".join([*sources, repr(versions).encode()])).digest()
 
 
 def symbol_for(content: str) -> str:

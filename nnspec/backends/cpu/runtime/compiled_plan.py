@@ -13,17 +13,18 @@ from nnspec.backends.cpu.passes.plan import BufferSlot, Plan, calls
 from nnspec.backends.cpu.runtime import cache
 from nnspec.ir.program import Program, needs
 from nnspec.ir.sources import State
+from nnspec.ir.types import DType
 from nnspec.loops.nest import Role
 
 
 class PlannedBuffer(NamedTuple):
     name: str
     role: Role
-    dtype: str
+    dtype: DType
     fill: float | None
     written: bool
-    size: int  # as allocated; 0 for the caller's
-    place: BufferSlot
+    nbytes: int  # as allocated; 0 for the caller's
+    slot: BufferSlot
     layout: Layout
 
 
@@ -32,34 +33,34 @@ class CompiledPlan:
     source: str
     threads: int
     arena: int
-    arrays: list[PlannedBuffer]
+    buffers: list[PlannedBuffer]
 
     @classmethod
     def of(cls, plan: Plan) -> CompiledPlan:
         written = {buffer for steps in plan.sections.values() for call in calls(steps) for buffer in call.nest.writes}
-        arrays = [
+        buffers = [
             PlannedBuffer(b.name, b.role, b.dtype, b.fill, b in written, plan.sizes.get(b, 0), place, plan.layouts[b])
             for b, place in plan.places.items()
         ]
-        return cls(print_module(plan), plan.threads, plan.arena, arrays)
+        return cls(print_module(plan), plan.threads, plan.arena, buffers)
 
     @classmethod
     def cached(cls, program: Program, options: object, planner: Callable[[], Plan]) -> CompiledPlan:
         key = cache.symbol_for(repr((options, _spelt(program))))
         if stored := cache.fetch(key):
             fields = json.loads(stored)
-            arrays = [
-                PlannedBuffer(name, Role(role), *middle, BufferSlot(*place), Layout(*layout))  # type: ignore[call-arg]
-                for name, role, *middle, place, layout in fields.pop("arrays")
+            buffers = [
+                PlannedBuffer(name, Role(role), DType(dtype), *middle, BufferSlot(*place), Layout(*layout))  # type: ignore[call-arg]
+                for name, role, dtype, *middle, place, layout in fields.pop("buffers")
             ]
-            return cls(**fields, arrays=arrays)
+            return cls(**fields, buffers=buffers)
         compiled_plan = cls.of(planner())
         cache.keep(key, json.dumps(asdict(compiled_plan)).encode())
         return compiled_plan
 
 
 def _spelt(program: Program) -> list:
-    """Everything about a stage that its plan depends on."""
+    """Everything about a program that its plan depends on."""
     numbers = {node: number for number, node in enumerate(program.nodes)}
     nodes = [
         (

@@ -1,4 +1,4 @@
-"""A compiled stage with its memory."""
+"""A compiled program with its memory."""
 
 from __future__ import annotations
 
@@ -11,22 +11,16 @@ import numpy as np
 
 from nnspec.backends.cpu.codegen.entry import RUN, Job
 from nnspec.backends.cpu.codegen.printer import print_module
-from nnspec.backends.cpu.machine import FLOAT_BYTES, LINE
 from nnspec.backends.cpu.passes.plan import KernelCall, Plan, calls, executions
 from nnspec.backends.cpu.runtime import linker
-from nnspec.backends.cpu.runtime.compiled_plan import CompiledPlan, PlannedBuffer
+from nnspec.backends.cpu.runtime.arena import Arena
+from nnspec.backends.cpu.runtime.compiled_plan import CompiledPlan
 from nnspec.backends.cpu.runtime.ports import Port
 from nnspec.backends.cpu.runtime.thread_pool import ThreadPools
 from nnspec.backends.cpu.runtime.variables import Variables
 from nnspec.backends.protocol import Timing
 from nnspec.ir.tensor import Origin
 from nnspec.loops.nest import Role, Section
-from nnspec.memory import require_memory
-
-
-def _aligned(floats: int) -> np.ndarray:
-    memory = np.zeros(floats + LINE, np.float32)
-    return memory[-memory.ctypes.data // FLOAT_BYTES % LINE :][:floats]
 
 
 class CpuExecutable:
@@ -35,71 +29,42 @@ class CpuExecutable:
     ) -> None:
         self.compiled_plan, self._planner, self._variables, self._pools = compiled_plan, planner, variables, pools
         self.source, self.threads = compiled_plan.source, compiled_plan.threads
-        self.memory_bytes = compiled_plan.arena * FLOAT_BYTES
-        require_memory(self.memory_bytes, "running the network", "use a smaller batch or a smaller network", extra=True)
+        self.arena, self.memory_bytes = Arena(compiled_plan), compiled_plan.arena
         self._functions, self._entry = linker.link(self.source), linker.entries()[RUN]
-        self.arena = _aligned(compiled_plan.arena)
-        for array in (array for array in compiled_plan.arrays if array.fill):
-            for memory in self.memory_of(array):
-                memory.fill(array.fill)
 
-        slots = np.zeros(Job.SIZE + 1 + sum(array.place.region > 0 for array in compiled_plan.arrays), np.int64)
+        external = [buffer for buffer in compiled_plan.buffers if buffer.slot.region]
+        slots = np.zeros(Job.SIZE + 1 + len(external), np.int64)
         self._job, table = slots[: Job.SIZE].data, slots[Job.SIZE :]
-        table[0], self._table_address = self.arena.ctypes.data, table.ctypes.data
+        table[0], self._table_address = self.arena.memory.ctypes.data, table.ctypes.data
         self._job[Job.THREADS] = self.threads
-        self._inputs = [
-            Port(array, table.data) for array in compiled_plan.arrays if array.role in (Role.FEED, Role.TABLE)
-        ]
-        self._outputs = [Port(array, table.data) for array in compiled_plan.arrays if array.role is Role.OUTPUT]
-
-        self.variables = {array.name: array for array in compiled_plan.arrays if array.role is Role.VARIABLE}
-        self.updated = [name for name, array in self.variables.items() if array.written]
-        self._prepared = False
+        self._inputs = [Port(buffer, table.data) for buffer in external if buffer.role is not Role.OUTPUT]
+        self._outputs = [Port(buffer, table.data) for buffer in external if buffer.role is Role.OUTPUT]
 
     @functools.cached_property
     def plan(self) -> Plan:
         return self._planner()
 
-    def memory_of(self, array: PlannedBuffer) -> list[np.ndarray]:
-        """Its part of the arena, or each thread's."""
-        copies = self.threads if array.place.per_thread >= array.size else 1
-        return [self.arena[array.place.offset + k * array.place.per_thread :][: array.size] for k in range(copies)]
-
-    def read(self, name: str) -> np.ndarray:
-        array = self.variables[name]
-        value = np.empty(array.layout.shape, np.float32)
-        for laid_out, plain in array.layout.pieces(self.memory_of(array)[0], value):
-            plain[...] = laid_out
-        return value
-
-    def write(self, name: str, value: np.ndarray) -> None:
-        array = self.variables[name]
-        for laid_out, plain in array.layout.pieces(self.memory_of(array)[0], value.reshape(array.layout.shape)):
-            laid_out[...] = plain
-        self._prepared = False
-
     def __call__(self, arrays: Mapping[str, np.ndarray], steps: int = 1) -> dict[str, np.ndarray]:
-        with self._variables.lock:
-            self._variables.lend(self)
-            if not self._prepared:
-                self._prepare()
-            in_use, results = [], {}
-            for port in self._inputs:
-                in_use.append(port.give(arrays[port.name], steps))
-            for port in self._outputs:
-                results[port.name] = port.make_room(steps)
-            if steps:
-                self._launch(steps)
-            for port in self._outputs:
-                results[port.name] = port.kept(results[port.name])
-            return results
+        self._variables.lend(self.arena)
+        if not self.arena.is_prepared:
+            self._prepare()
+        in_use, results = [], {}
+        for port in self._inputs:
+            in_use.append(port.give(arrays[port.name], steps))
+        for port in self._outputs:
+            results[port.name] = port.make_room(steps)
+        if steps:
+            self._launch(steps)
+        for port in self._outputs:
+            results[port.name] = port.kept(results[port.name])
+        return results
 
     def _prepare(self) -> None:
         if "prepare" in self._functions:
             self._job[Job.FIRST], self._job[Job.SECOND] = self._functions["prepare"], 0
             self._launch(1)
         self._job[Job.FIRST], self._job[Job.SECOND] = (self._functions.get(name, 0) for name in ("forward", "backward"))
-        self._prepared = True
+        self.arena.is_prepared = True
 
     def _launch(self, steps: int) -> None:
         self._job[Job.STEPS] = steps
@@ -114,14 +79,14 @@ class CpuExecutable:
         self._job[Job.CLOCKS] = ticks.ctypes.data
         usual, timed = self._functions, linker.link(print_module(self.plan, timed=True))
         try:
-            self._functions, self._prepared = timed, False
+            self._functions, self.arena.is_prepared = timed, False
             self(arrays, 0)
             ticks[:] = 0
             start = time.perf_counter()
             self(arrays, steps)
             seconds = (time.perf_counter() - start) / steps
         finally:
-            self._functions, self._prepared = usual, False
+            self._functions, self.arena.is_prepared = usual, False
         return dict(zip(listed, ticks[1:] / ticks[1:].sum() * seconds))
 
     def profile(self, arrays: Mapping[str, np.ndarray], steps: int) -> list[Timing]:

@@ -19,10 +19,15 @@ COPIED = 1024  # values; copying a smaller array takes less time than finding it
 class Port:
     """Keeps one slot of a program's table pointing at the right memory."""
 
-    def __init__(self, array: PlannedBuffer, table: memoryview) -> None:
-        self.name, self._table, self._region, self._dtype = array.name, table, array.place.region, np.dtype(array.dtype)
-        self._is_table = array.role is Role.TABLE
-        self._row = tuple(array.layout.shape[self._is_table :])  # of one sample of a table, or else of one step
+    def __init__(self, buffer: PlannedBuffer, table: memoryview) -> None:
+        self.name, self._table, self._region, self._dtype = (
+            buffer.name,
+            table,
+            buffer.slot.region,
+            np.dtype(buffer.dtype),
+        )
+        self._is_table = buffer.role is Role.ROWS
+        self._row = tuple(buffer.layout.shape[self._is_table :])  # of one sample of a table, or else of one step
         self._row_size = math.prod(self._row)
         self._single_shape = (1, *self._row) if self._row_size <= COPIED else None
         self._single = np.empty(self._single_shape or 1, self._dtype)

@@ -32,15 +32,15 @@ class ThreadPool:
 
 
 class ThreadPools:
-    """One of each size, hired when it is first needed."""
+    """One of each size, started when it is first needed."""
 
     def __init__(self) -> None:
-        self._hired: dict[int, ThreadPool] = {}
+        self._started: dict[int, ThreadPool] = {}
 
     def sync_block(self, threads: int) -> int:
-        pool = self._hired.get(threads)
+        pool = self._started.get(threads)
         if pool is None or pool.process != os.getpid():
-            pool = self._hired[threads] = ThreadPool(threads)
+            pool = self._started[threads] = ThreadPool(threads)
         return pool.sync_block
 
 
