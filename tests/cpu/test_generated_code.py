@@ -8,6 +8,7 @@ import subprocess
 import sys
 import threading
 import time
+import weakref
 
 import numpy as np
 import psutil
@@ -236,3 +237,31 @@ def test_other_processes_fill_the_cache(tmp_path, monkeypatch):
     for part in "01":
         subprocess.run([sys.executable, "-m", linker.__name__, tmp_path / "module.py", part, "2"], check=True)
     assert len(stamps(tmp_path)) == 1 + source.count("@kernel")  # and the plan
+
+
+def test_numbas_own_settings_change_nothing(tmp_path):
+    plain, unoptimized = start(tmp_path / "a"), start(tmp_path / "b", NUMBA_OPT="0")
+    assert finish(plain) == finish(unoptimized)
+
+
+def test_a_cached_function_never_calls_kernels_of_another_python(tmp_path):
+    """Kernels are named by their bytecode, which each version of Python spells in its own way."""
+    expected, _ = finish(start(tmp_path))
+    other = (
+        "from nnspec.backends.cpu.codegen import dsl; spelt = dsl._spelt; dsl._spelt = lambda code: (spelt(code), 1)"
+    )
+    command = [sys.executable, "-c", other + FORWARD, NETWORK % 3]
+    process = subprocess.Popen(command, env=os.environ | {"NNSPEC_CACHE_DIR": str(tmp_path)}, stdout=subprocess.PIPE)
+    assert finish(process) == (expected, True)
+
+
+def test_a_back_end_is_freed_without_the_garbage_collector():
+    backend, train = threaded()
+    train()
+    variables = weakref.ref(backend._variables)
+    gc.disable()
+    try:
+        del backend, train
+        assert variables() is None
+    finally:
+        gc.enable()

@@ -38,7 +38,9 @@ LOSS_CASES = {
     "cross_entropy(0.1, balanced)": (
         "dense(3) -> softmax",
         CLASSES,
-        lambda z, y: F.cross_entropy(z, y, BALANCED, label_smoothing=0.1),
+        lambda z, y: (
+            (F.cross_entropy(z, y, label_smoothing=0.1, reduction="none") * BALANCED[y]).sum() / BALANCED[y].sum()
+        ),
     ),
     "binary_cross_entropy": ("dense(3) -> sigmoid", BITS, F.binary_cross_entropy_with_logits),
     "binary_cross_entropy(smoothing=0.2)": (

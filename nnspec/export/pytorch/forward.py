@@ -80,7 +80,7 @@ class ForwardWriter:
 
         names = {node: self._name_of(node) for node in self._loops if isinstance(node.op, State)}
         for node, after in following.items():
-            in_one_scope = self._loops.get(node) is (after and self._loops.get(after))
+            in_one_scope = self._loops.get(node) is (None if after is None else self._loops.get(after))
             is_passing = in_one_scope and all(line_of(reader) is after for reader in self._readers[node])
             names[node] = self._current if is_passing else self._name_of(node)
         return names

@@ -53,6 +53,7 @@ def assemble_one_function(text: str, name: str, symbol: str, target: Target) -> 
             value.linkage = llvm.Linkage.external if value.name == name else llvm.Linkage.internal
     module.get_function(name).name = symbol
     passes = llvm.create_new_module_pass_manager()
+    passes.add_sroa_pass()  # under NUMBA_OPT=0, even the status of a call is kept on the stack
     passes.add_ipsccp_pass()
     passes.add_simplify_cfg_pass()
     passes.add_global_dead_code_eliminate_pass()
