@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import functools
-import math
 import operator
 from collections.abc import Mapping
 from dataclasses import dataclass
@@ -22,8 +21,8 @@ from nnspec.ir.scalar import equal, maximum, where
 from nnspec.ir.sources import variable
 from nnspec.ir.tensor import Origin, Tensor, originating
 from nnspec.ir.types import INT32
-from nnspec.ir.views import reshape
-from nnspec.layers.shapes import features_last
+from nnspec.ir.views import broadcast, reshape
+from nnspec.layers.shapes import VECTOR, features_last
 from nnspec.runtime.minibatch import Minibatch
 
 
@@ -107,8 +106,13 @@ class Scores:
                 if arguments.get("weights") == "balanced":
                     arguments["weights"] = variable(_weights_variable(term.result), (values.features,))
                 values = term.loss.function(stand_ins.get(term.result, values), self.targets[term.result], **arguments)
-            parts.append(_per_sample(values, self.targets.get(term.result) if term.has_target else None) * term.weight)
+            parts.append(_per_sample(values, self._labelled(term.result) if term.has_target else None) * term.weight)
         return functools.reduce(operator.add, parts)
+
+    def _labelled(self, name: str) -> Tensor | None:
+        """Which positions count. A label of -1 marks one that does not, such as a mask's void pixel."""
+        has_positions = self.outputs[name].rank > VECTOR and name in self._objective.classifying
+        return self.targets[name] >= 0 if has_positions else None
 
     def guess(self, name: str) -> Tensor:
         """The predicted class, a 0 or 1 for each unit, or the predicted numbers."""
@@ -128,14 +132,13 @@ class Scores:
         return found
 
 
-def _per_sample(values: Tensor, target: Tensor | None) -> Tensor:
-    """Each sample's mean, leaving out the positions whose class is -1, such as a mask's void pixels."""
+def _per_sample(values: Tensor, counted: Tensor | None) -> Tensor:
+    """Each sample's mean."""
     within = range(1, values.rank)
-    if target is None or target.dtype is not INT32 or target.rank == 1:
+    if counted is None:
         return mean(values, within)
-    known, each = target > -1, math.prod(values.shape[target.rank :])
-    counted = where(reshape(known, target.shape + (1,) * (values.rank - target.rank)), values, 0)
-    return total(counted, within) / (maximum(total(known, range(1, known.rank)), 1) * each)
+    counted = broadcast(reshape(counted, counted.shape + (1,) * (values.rank - counted.rank)), values.shape)
+    return total(where(counted, values, 0), within) / maximum(total(counted, within), 1)
 
 
 def _weights_variable(name: str) -> str:
