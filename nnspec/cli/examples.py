@@ -1,10 +1,10 @@
 """The shipped examples, with the files that they need."""
 
-import shutil
 from pathlib import Path
 
 from nnspec.bundled_files import SPECS
 from nnspec.errors import NnspecError
+from nnspec.storage.model_file import write_atomically
 from nnspec.syntax import tree
 from nnspec.syntax.parser import parse
 from nnspec.syntax.source import Source
@@ -45,4 +45,4 @@ def copy_example(spec: Path, destination: Path) -> None:
     for file, copy in copies.items():
         if not copy.exists():
             copy.parent.mkdir(parents=True, exist_ok=True)
-            shutil.copyfile(file, copy)
+            write_atomically(copy, file.read_bytes())

@@ -73,6 +73,7 @@ def _write_example(name: str | None, output: Path | None) -> Path:
 
 def _write_starter(data: Path, keys: dict[str, Any], task: str | None, output: Path | None) -> Path:
     from nnspec.data.starter import starter_spec, survey
+    from nnspec.storage.model_file import write_atomically
 
     name = data.resolve().name.split(".")[0] or "model"
     spec = output or Path(f"{name}.nn")
@@ -88,5 +89,5 @@ def _write_starter(data: Path, keys: dict[str, Any], task: str | None, output: P
     columns = next(iter(dataset.preprocessing.targets.values())).columns if dataset.preprocessing.schema else None
     text = starter_spec(dataset, name, {"path": path.as_posix(), "target": columns} | keys)
     spec.parent.mkdir(parents=True, exist_ok=True)
-    spec.write_text(text, "utf-8")
+    write_atomically(spec, text.encode())
     return spec

@@ -4,10 +4,12 @@ import math
 import re
 from dataclasses import dataclass, replace
 
+import numpy as np
+
 from nnspec.config.data import DataSettings
-from nnspec.config.request import DataRequest, TargetKind, TargetRequest
+from nnspec.config.request import DataRequest, Shape, TargetKind, TargetRequest
 from nnspec.data.dataset import Dataset
-from nnspec.data.fields import feature_axis
+from nnspec.data.fields import chunks, feature_axis
 from nnspec.data.source import DataSource
 from nnspec.data.target_coding import TargetCoding
 from nnspec.errors import NnspecError
@@ -31,13 +33,19 @@ def survey(settings: DataSettings, kind: TargetKind | None, progress: bool) -> D
     """Reads the data as training will, so that its faults show now."""
     source = DataSource(settings, progress)
 
-    def prepare(kind: TargetKind | None) -> Dataset:
-        return source.prepare(DataRequest(targets=(TargetRequest(kind=kind),)), seed=0)
+    def prepare(kind: TargetKind | None, shape: Shape | None = None) -> Dataset:
+        return source.prepare(DataRequest(targets=(TargetRequest(kind=kind, shape=shape),)), seed=0)
 
-    dataset = prepare(kind)
+    dataset = prepare(None if len(settings.target) > 1 and kind == "classes" else kind)
     if not dataset.preprocessing.targets:
         return prepare("classes")  # which says what is missing
     target = _target(dataset)
+    if kind != "numbers" and target.kind == "numbers" and len(target.shape) == 1 and target.shape != (1,):
+        labels = next(iter(dataset.parts["train"].targets.values())).values
+        if all(np.isin(chunk, (0, 1)).all() for chunk in chunks(labels)):
+            return prepare("binary", target.shape)  # several labels, of which any number may hold
+    if kind and kind != target.kind:
+        return prepare(kind)  # which says why it cannot be
     if not kind and source.kind in ("table", "series") and target.classes and target.labels.dtype.kind == "i":
         too_few_of_each = len(dataset.train) < 3 * len(target.classes) and len(target.classes) > 2
         if too_few_of_each or (source.kind == "series" and len(target.classes) > 2):
@@ -55,8 +63,6 @@ def starter_spec(dataset: Dataset, name: str, keys: dict[str, object]) -> str:
     fewest, most = recipe.epochs
     epochs = min(most, max(fewest, round(recipe.steps / math.ceil(len(dataset.train) / recipe.batch))))
     training = [f"optimizer = {recipe.optimizer}", "schedule = cosine", f"batch = {recipe.batch}", f"epochs = {epochs}"]
-    if _target(dataset).classes and dataset.preprocessing.kind != "text":
-        training.append("loss = cross_entropy(smoothing=0.05)")  # or a few hard validation rows pick an early epoch
     data = [f"{key} = {_written(value)}" for key, value in keys.items() if value is not None]
     net = "".join(word.capitalize() for word in re.findall("[A-Za-z0-9]+", name))
     blocks = {
@@ -84,6 +90,7 @@ def _recipe(dataset: Dataset) -> Recipe:
 
     positions = target.row if target.kind == "classes" else target.shape[:-1]  # the axes that have a target each
     last = "dense(classes) -> softmax" if target.classes else f"dense({target.shape[feature_axis(target.shape)]})"
+    last += " -> sigmoid" if target.kind == "binary" else ""
     if len(shape) == 1 and not positions:
         return _for_vectors(len(dataset.train), last)
     if len(shape) == 2 and positions in ((), shape[:1]):

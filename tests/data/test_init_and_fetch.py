@@ -3,6 +3,8 @@
 import csv
 import hashlib
 import io
+import subprocess
+import sys
 import threading
 from functools import partial
 from http.server import HTTPServer, SimpleHTTPRequestHandler
@@ -84,6 +86,41 @@ def test_a_starting_spec_fits_the_kind_of_data(nnspec, data, options, expected):
     spec = nnspec("init", "--data", SPECS / "data" / data, *options)
     assert expected in Path(spec).read_text()
     nnspec("check", spec)
+
+
+@pytest.mark.parametrize(
+    "arguments", [["penguins"], ["--data", SPECS / "data" / "penguins.csv", "--target", "species"]]
+)
+def test_a_failed_write_leaves_nothing_that_blocks_the_retry(nnspec, arguments):
+    resource = pytest.importorskip("resource")
+    limits = resource.getrlimit(resource.RLIMIT_FSIZE)
+    script = "import resource, nnspec.cli.init as init, nnspec.data.starter as s; spec = s.starter_spec\n"
+    script += f"def fill_disk(): resource.setrlimit(resource.RLIMIT_FSIZE, (50, {limits[1]}))\n"
+    script += "s.starter_spec = lambda *given: fill_disk() or spec(*given)\n" if len(arguments) > 1 else "fill_disk()\n"
+    script += f"import nnspec.cli; nnspec.cli.main({['init', *map(str, arguments)]})"
+    done = subprocess.run([sys.executable, "-B", "-c", script], capture_output=True, text=True)
+    assert done.returncode == 1 and "cannot write" in done.stderr
+    assert not [path for path in Path().rglob("*.*") if path.suffix in (".nn", ".csv", ".partial")]
+    nnspec("check", nnspec("init", *arguments))
+
+
+def test_a_starting_spec_gives_calibrated_probabilities(nnspec):
+    random = np.random.default_rng(0)
+    x = random.normal(size=4000).round(2)
+    faults = random.random(4000) < 1 / (1 + np.exp(5.5 - 1.5 * x))
+    data = write(Path("t.csv"), csv_text([["x", "fault"], *zip(x, np.where(faults, "yes", "no"))]))
+    rows = csv.DictReader(io.StringIO(nnspec("predict", nnspec("train", nnspec("init", "--data", data)), data)))
+    assert sum(float(row["p_yes"]) for row in rows) == pytest.approx(faults.sum(), rel=0.35)
+    assert not any("smoothing" in spec.read_text() for spec in examples().values())
+
+
+@pytest.mark.parametrize(
+    ("options", "last"),
+    [([], "dense(2) -> sigmoid"), (["--task", "classify"], "sigmoid"), (["--task", "regress"], "dense(2)")],
+)
+def test_several_yes_or_no_targets_get_a_sigmoid_each(nnspec, options, last):
+    data = write(Path("t.csv"), csv_text([["x", "p", "q"]] + [[n % 7 / 2, n % 2, n % 3 // 2] for n in range(30)]))
+    assert f"{last}\n}}" in Path(nnspec("init", "--data", data, "--target", "p", "--target", "q", *options)).read_text()
 
 
 @pytest.fixture

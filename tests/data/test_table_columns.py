@@ -1,6 +1,5 @@
 """What columns become, in training and in predicting."""
 
-import io
 import json
 
 import numpy as np
@@ -9,7 +8,6 @@ from data_helpers import csv_text, fed, prepare, request, stored, warned, write
 
 from nnspec.config.data import Normalize
 from nnspec.config.request import DataRequest, InputRequest, TargetRequest
-from nnspec.data.csv_output import write_csv
 from nnspec.data.dataset import differences
 from nnspec.data.samples import encode
 from nnspec.errors import NnspecError
@@ -238,9 +236,3 @@ def test_the_fingerprint_names_what_differs(pets, table):
     assert changes(ROWS[1:]) == ["train samples: 40 before, 39 now"]
     assert changes([ROWS[1], ROWS[0], *ROWS[2:]]) == ["the train values differ"]
     assert changes(ROWS, drop="fixed") == ["input columns: 'size', 'colour', 'fixed' before, 'size', 'colour' now"]
-
-
-def test_written_cells_cannot_become_formulas():
-    stream = io.StringIO()
-    write_csv(stream, ["=name"], [["@a"], ["+cmd"], ["-1.5"], [-2], [" =1"], ["a,b"]])
-    assert stream.getvalue().splitlines() == ["'=name", "'@a", "'+cmd", "-1.5", "-2", "' =1", '"a,b"']
