@@ -17,7 +17,7 @@ from nnspec.frontend.spec import Spec
 from nnspec.graph.network import Network, Trace
 from nnspec.graph.objective import loss_terms
 from nnspec.ir.reductions import argmax, mean, total
-from nnspec.ir.scalar import equal, maximum, where
+from nnspec.ir.scalar import maximum, where
 from nnspec.ir.sources import variable
 from nnspec.ir.tensor import Origin, Tensor, originating
 from nnspec.ir.types import INT32
@@ -126,9 +126,8 @@ class Scores:
             for name, kind in self._objective.kinds.items():
                 if name in self._objective.classifying:
                     target = self.targets[name] if kind == "classes" else self.targets[name] > 0.5
-                    found[self._objective.metric(name, "accuracy")] = _per_sample(
-                        equal(self.guess(name), target), target
-                    )
+                    right = _per_sample(self.guess(name) == target, self._labelled(name))
+                    found[self._objective.metric(name, "accuracy")] = right
         return found
 
 
