@@ -1,7 +1,5 @@
 """Plain tables of figures."""
 
-from __future__ import annotations
-
 import math
 from collections.abc import Iterable, Sequence
 from typing import Any

@@ -1,20 +1,21 @@
-"""From raw parts to a Dataset: fit the codings on the training rows, apply them, and look for leaks."""
+"""From raw parts to a Dataset: fit the codings on the training rows, apply them, and look for repeated rows."""
 
 from dataclasses import dataclass, field, replace
 
 import numpy as np
 
-from nnspec.config.data import DataSettings, Normalize, RandomCrop
+from nnspec.config.data import DataSettings, Normalize
 from nnspec.config.request import DataRequest, DataShapes
-from nnspec.data.dataset import Dataset, coded_fields
-from nnspec.data.field_split import Augmentation, FieldSplit, digest
-from nnspec.data.fields import Field, feature_axis, per_feature
-from nnspec.data.input_coding import InputCoding, fit_scaling, fixed_scaling, oriented, unscaled_coding
+from nnspec.data.dataset import Dataset, coded_split
+from nnspec.data.fields import feature_axis
+from nnspec.data.fingerprint import describe_coding, digest, sample_hashes
+from nnspec.data.images.augment import Augmentation
+from nnspec.data.input_coding import InputCoding, fit_scaling, fixed_scaling, unscaled_coding
 from nnspec.data.parts import Kind, Part, Report, listed
 from nnspec.data.preprocessing import Preprocessing
+from nnspec.data.splits import Split
 from nnspec.data.tables.schema import Schema
 from nnspec.data.target_coding import TargetCoding, fit_copy, fit_target, with_baseline
-from nnspec.errors import NnspecError
 
 
 @dataclass(frozen=True)
@@ -33,134 +34,91 @@ class Assembly:
     default_normalize: Normalize | None = None
 
     def data_shapes(self) -> DataShapes:
-        inputs = self._unscaled_inputs()
-        shapeless = [replace(want, shape=None) for want in self.request.targets]
-        return replace(self, request=replace(self.request, targets=tuple(shapeless)))._preprocessing(inputs).data_shapes
+        shapeless = tuple(replace(target, shape=None) for target in self.request.targets)
+        return replace(self, request=replace(self.request, targets=shapeless))._fit(scale=False).data_shapes
 
     def dataset(self, fitted: Preprocessing | None = None) -> Dataset:
-        preprocessing = fitted or self._preprocessing(
-            {name: self._with_scaling(name, coding) for name, coding in self._unscaled_inputs().items()}
-        )
-        coded: dict[int, tuple[dict[str, Field], dict[str, Field]]] = {}  # parts that share fields share arrays
-        splits = {}
-        for name, part in self.parts.items():
-            if id(part.inputs) not in coded:
-                coded[id(part.inputs)] = coded_fields(preprocessing, part, targets=True)
-            splits[name] = FieldSplit(*coded[id(part.inputs)], part.rows)
-        train = splits["train"] = replace(splits["train"], augmentation=self._augmentation(preprocessing))
+        preprocessing = fitted or self._fit(scale=True)
+        train = coded_split(preprocessing, self.parts["train"])
+        splits = {
+            name: replace(train, rows=part.rows)
+            if part.inputs is self.parts["train"].inputs
+            else coded_split(preprocessing, part)
+            for name, part in self.parts.items()
+        }
+        if self.settings.augment:
+            splits["train"] = replace(train, augmentation=Augmentation.of(self.settings.augment, preprocessing))
         targets = {
             name: with_baseline(coding, train.targets[name], train.rows)
             for name, coding in preprocessing.targets.items()
         }
-        preprocessing = replace(preprocessing, targets=targets)
-        fingerprint = self._described(preprocessing)
+        fingerprint = describe_coding(self.settings, preprocessing)
         if not self.as_given or len(splits) > 1:  # `fit` is never resumed, and may be called very often
-            fingerprint |= self._read_through(splits)
+            fingerprint |= self._scan(splits)
         warnings = list(dict.fromkeys(self.report.warnings))
+        preprocessing = replace(preprocessing, targets=targets)
         return Dataset(splits, preprocessing, fingerprint, warnings, self.report.columns, self.parts)
 
-    def _unscaled_inputs(self) -> dict[str, InputCoding]:
-        fields = self.parts["train"].inputs
-        return {want.name: unscaled_coding(want, fields[want.name]) for want in self.request.inputs}
+    def _fit(self, scale: bool) -> Preprocessing:
+        inputs = {}
+        for requested in self.request.inputs:
+            coding = unscaled_coding(requested, self.parts["train"].inputs[requested.name])
+            inputs[requested.name] = self._fit_input(requested.name, coding) if scale else coding
+        targets = self._fit_targets(inputs)
+        return Preprocessing(self.kind, inputs, targets, schema=self.schema, encoding=self.settings.encoding)
 
-    def _with_scaling(self, name: str, coding: InputCoding) -> InputCoding:
-        train, normalize = self.parts["train"], self.settings.normalize
-        earlier = self._inherited_input(name, coding)
-        # `fit` may be given one batch after another, and the scaling must not follow each.
-        is_fitted = self.as_given and normalize and not fixed_scaling(coding, normalize)
-        if earlier and (normalize is None or (is_fitted and earlier.scale)):
+    def _fit_input(self, name: str, coding: InputCoding) -> InputCoding:
+        if earlier := self._inherited_scaling(name, coding):
             return replace(coding, scale=earlier.scale, shift=earlier.shift)
         if name in self.scaled:
             return self.scaled[name]
-        if self.as_given and coding.dtype == "float32" and normalize is None:
+        normalize = self.settings.normalize or self.default_normalize
+        if self.as_given and coding.dtype == "float32" and not normalize:
             return replace(coding, pixels=coding.pixels and None)
-        coding.check_kind(name, train.inputs[name].dtype, train.origin)
-        normalize = normalize or self.default_normalize
-        return fit_scaling(
-            coding, oriented(train.inputs[name], coding.shape, name, train.origin), train.rows, normalize
-        )
+        return fit_scaling(coding, name, self.parts["train"], normalize)
 
-    def _inherited_input(self, name: str, coding: InputCoding) -> InputCoding | None:
-        """The earlier model's coding of this input, if it was for the same kind of values."""
-        if (
-            not self.inherited
-            or bool(self.inherited.schema) != bool(self.schema)
-            or (self.as_given and not coding.pixels and self.settings.normalize is None)
-        ):
+    def _inherited_scaling(self, name: str, coding: InputCoding) -> InputCoding | None:
+        """The earlier model's coding of this input, if it was for the same kind of values and is not overruled."""
+        if not self.inherited or bool(self.inherited.schema) != bool(self.schema):
             return None
-        inputs = self.inherited.inputs
+        inputs, normalize = self.inherited.inputs, self.settings.normalize
         earlier = inputs.get(name) or (next(iter(inputs.values())) if len(inputs) == 1 else None)
-        if earlier and earlier.pixels == coding.pixels and _features(earlier) == _features(coding):
-            return earlier
-        return None
+        if not earlier or earlier.pixels != coding.pixels or _features(earlier) != _features(coding):
+            return None
+        if normalize:  # `fit` may be given one batch after another, and a fitted scaling must not follow each
+            return earlier if self.as_given and earlier.scale and not fixed_scaling(coding, normalize) else None
+        return earlier if coding.pixels or not self.as_given else None
 
-    def _preprocessing(self, inputs: dict[str, InputCoding]) -> Preprocessing:
+    def _fit_targets(self, inputs: dict[str, InputCoding]) -> dict[str, TargetCoding]:
         labelled = [part for name, part in self.parts.items() if name != "test"]
-        earlier = self.inherited.targets if self.inherited else {}
         targets: dict[str, TargetCoding] = {}
-        for number, want in enumerate(self.request.targets):
+        for number, requested in enumerate(self.request.targets):
             if self.settings.target_is_input and number == 0:
-                targets[want.name] = fit_copy(want, *next(iter(inputs.items())))
-            elif want.name in labelled[0].targets:
-                before = earlier.get(want.name)
-                known = before.classes if before and before.shape == want.shape else None
-                coding = targets[want.name] = fit_target(want, labelled, self.as_given, known)
+                targets[requested.name] = fit_copy(requested, *next(iter(inputs.items())))
+            elif requested.name in labelled[0].targets:
+                earlier = self.inherited.targets.get(requested.name) if self.inherited else None
+                known = earlier.classes if earlier and earlier.shape == requested.shape else None
+                coding = targets[requested.name] = fit_target(requested, labelled, self.as_given, known)
                 if known and coding.classes and coding.classes != known:
                     change = f"were {listed(known)}, and are now {listed(coding.classes)}"
                     self.report.warnings.append(f"the classes of the model that training starts from {change}")
-        return Preprocessing(self.kind, inputs, targets, schema=self.schema, encoding=self.settings.encoding)
+        return targets
 
-    def _augmentation(self, preprocessing: Preprocessing) -> Augmentation:
-        steps = self.settings.augment
-        if not steps:
-            return Augmentation()
-        inputs, targets, sizes = {}, {}, set()
-        for name, image in preprocessing.inputs.items():
-            if len(image.shape) == 3:
-                black = image.shift if image.shift and image.dtype == "float32" else (0,)
-                inputs[name] = per_feature(black, image.shape)
-                sizes.add(image.shape[1:])
-        if not inputs:
-            raise NnspecError("`augment` is for images, but no input has the shape [channels, height, width]")
-        if any(isinstance(step, RandomCrop) and not 0 <= step.pad < min(map(min, sizes)) for step in steps):
-            raise NnspecError(f"crop's pad must be less than the image's size, {list(min(sizes))}")
-        for name, target in preprocessing.targets.items():
-            if len(target.shape) == 3 and target.shape[1:] in sizes:
-                targets[name] = per_feature(tuple(-np.divide(target.mean or 0.0, target.std or (1,))), target.shape)
-            elif len(target.shape) == 3 or target.copies:
-                raise NnspecError(f"`augment` cannot move a target of {list(target.shape)} with its image")
-        return Augmentation(steps, inputs, targets)
-
-    def _described(self, preprocessing: Preprocessing) -> dict[str, str]:
-        described = {"augment": str(list(self.settings.augment)), "normalize": str(self.settings.normalize)}
-        if self.schema:
-            described["input columns"] = listed((feature.column for feature in self.schema.features), 100)
-        for name, coding in preprocessing.targets.items():
-            described[f"target of {name}"] = listed(coding.classes or coding.columns, 100) or "numbers"
-        scalings = [coding.scale or () for coding in preprocessing.inputs.values()]
-        scalings += [(*(coding.mean or ()), *(coding.std or ())) for coding in preprocessing.targets.values()]
-        return described | {"scaling values": digest(*(np.array(scaling, np.float32) for scaling in scalings))}
-
-    def _read_through(self, splits: dict[str, FieldSplit]) -> dict[str, str]:
+    def _scan(self, splits: dict[str, Split]) -> dict[str, str]:
         """One pass over every sample finds bad values before training does, and repeats of training samples."""
-        hashes = {name: split.hashes() for name, split in splits.items()}
-        whole_rows = {name: inputs + targets for name, (inputs, targets) in hashes.items()}
-        for name, part in self.parts.items():
-            if part.origin.row_hash and len(splits) > 1:
-                whole_rows[name] += part.origin.row_hash(part.rows)
-        seen = np.sort(whole_rows["train"])
-        fingerprint: dict[str, str] = {}
-        for name, (inputs, targets) in hashes.items():
+        fingerprint, hashes = dict[str, str](), {}
+        for name, split in splits.items():
+            inputs, targets = sample_hashes(split.inputs, split.rows), sample_hashes(split.targets, split.rows)
             if name != "test":
-                fingerprint |= {f"{name} samples": f"{len(inputs):,}", f"{name} values": digest(inputs, targets)}
-            own = whole_rows[name]
-            repeats = (
-                np.count_nonzero(seen.take(np.searchsorted(seen, own), mode="clip") == own) if name != "train" else 0
-            )
-            if repeats:
-                self.report.warnings.append(
-                    f"{repeats:,} of the {len(own):,} {name} rows repeat a training row, so its score may flatter"
-                )
+                fingerprint |= {f"{name} samples": f"{len(split):,}", f"{name} values": digest(inputs, targets)}
+            hashes[name] = inputs + targets
+            if len(splits) > 1 and (row_hash := self.parts[name].origin.row_hash):
+                hashes[name] += row_hash(split.rows)
+        seen = np.sort(hashes.pop("train"))
+        for name, own in hashes.items():
+            if repeats := np.count_nonzero(seen.take(np.searchsorted(seen, own), mode="clip") == own):
+                found = f"{repeats:,} of the {len(own):,} {name} rows repeat a training row"
+                self.report.warnings.append(f"{found}, so the {name} score may be too good")
         return fingerprint
 
 

@@ -3,11 +3,9 @@
 from collections.abc import Mapping
 from dataclasses import dataclass
 
-import numpy as np
-
 from nnspec.config.request import DataShapes
-from nnspec.data.fields import Field, fits_in_memory, whole
-from nnspec.data.parts import Part, Provenance
+from nnspec.data.fields import fits_in_memory, whole
+from nnspec.data.parts import Part
 from nnspec.data.preprocessing import Preprocessing
 from nnspec.data.splits import Split
 from nnspec.data.target_coding import copy_of_input
@@ -24,8 +22,12 @@ class Samples:
     part: str | None = None  # "test", where the data had several parts and that one was taken
 
     @classmethod
-    def of(cls, split: Split, origin: Provenance, rows: np.ndarray) -> "Samples":
-        return cls(split, origin.label_name, origin.label(rows)) if origin.label else cls(split)
+    def of(cls, split: Split, part: Part | None) -> "Samples":
+        return (
+            cls(split, part.origin.label_name, part.origin.label(part.rows))
+            if part and part.origin.label
+            else cls(split)
+        )
 
 
 @dataclass(frozen=True)
@@ -55,29 +57,23 @@ class Dataset:
     def data_shapes(self) -> DataShapes:
         return self.preprocessing.data_shapes
 
-    def class_counts(self, target: str) -> np.ndarray:
-        """How often each class occurs in the training rows."""
-        classes = len(self.preprocessing.targets[target].classes or ())
-        labels = (block.targets[target][block.rows].astype(np.intp).ravel() for block in self.train.blocks())
-        return np.sum([np.bincount(some, minlength=classes) for some in labels], axis=0)
-
     def labelled(self, split: str) -> Samples:
         """`split` is "train", "validation" or "test"."""
-        part = self.parts.get(split)
-        return Samples.of(self.splits[split], part.origin, part.rows) if part else Samples(self.splits[split])
+        return Samples.of(self.splits[split], self.parts.get(split))
 
 
-def coded_fields(preprocessing: Preprocessing, part: Part, targets: bool) -> tuple[dict[str, Field], dict[str, Field]]:
-    """The inputs and targets as compiled code reads them: whole arrays where they fit, else made on demand."""
-    inputs, wanted = preprocessing.inputs, preprocessing.targets if targets else {}
-    coded = [coding.encode(name, part.inputs[name], part.origin) for name, coding in inputs.items()]
-    for name, coding in wanted.items():
+def coded_split(preprocessing: Preprocessing, part: Part, with_targets: bool = True) -> Split:
+    """The samples as compiled code reads them: whole arrays where they fit, else made on demand."""
+    codings, targets = preprocessing.inputs, {}
+    inputs = {name: coding.encode(name, part.inputs[name], part.origin) for name, coding in codings.items()}
+    for name, coding in preprocessing.targets.items() if with_targets else ():
         source = coding.copies
-        raw = copy_of_input(part, source, inputs[source], coding.shape) if source else part.targets[name]
-        coded.append(coding.encode(name, raw, part.origin))
-    if fits_in_memory(*coded):
-        coded = [whole(field) for field in coded]
-    return dict(zip(inputs, coded)), dict(zip(wanted, coded[len(inputs) :]))
+        raw = copy_of_input(part, source, codings[source], coding.shape) if source else part.targets[name]
+        targets[name] = coding.encode(name, raw, part.origin)
+    if fits_in_memory(*inputs.values(), *targets.values()):
+        for fields in inputs, targets:
+            fields.update({name: whole(field) for name, field in fields.items()})
+    return Split(inputs, targets, part.rows)
 
 
 def differences(old: Mapping[str, str], new: Mapping[str, str]) -> list[str]:

@@ -46,14 +46,14 @@ def reshaped(field: Field, row: Shape) -> Field:
 def on_disk(array: np.memmap) -> Computed:
     """Asks the system for just the scattered rows, all at once. Left alone, it reads far past each one in turn."""
     mapping = array.base
-    row_bytes = array[:1].nbytes
+    size = row_bytes(array)
 
     def take(rows: np.ndarray) -> np.ndarray:
         if isinstance(mapping, mmap.mmap) and hasattr(mapping, "madvise") and array.flags.c_contiguous and len(rows):
-            starts = array.offset % mmap.ALLOCATIONGRANULARITY + np.sort(rows).astype(np.int64) * row_bytes
-            breaks = np.flatnonzero(np.diff(starts) > row_bytes + mmap.PAGESIZE) + 1
+            starts = array.offset % mmap.ALLOCATIONGRANULARITY + np.sort(rows).astype(np.int64) * size
+            breaks = np.flatnonzero(np.diff(starts) > size + mmap.PAGESIZE) + 1
             firsts = starts[np.r_[0, breaks]] // mmap.PAGESIZE * mmap.PAGESIZE
-            lengths = starts[np.r_[breaks - 1, -1]] + row_bytes - firsts
+            lengths = starts[np.r_[breaks - 1, -1]] + size - firsts
             for first, length in zip(firsts.tolist(), lengths.tolist()):
                 mapping.madvise(mmap.MADV_WILLNEED, first, length)
         return np.asarray(array[rows])
@@ -85,18 +85,18 @@ def whole(field: Field) -> np.ndarray:
     return array
 
 
-def size_in_bytes(field: Field) -> int:
-    return math.prod(field.shape) * field.dtype.itemsize
+def row_bytes(field: Field) -> int:
+    return math.prod(field.shape[1:]) * field.dtype.itemsize
 
 
 def fits_in_memory(*fields: Field) -> bool:
     """Data may take a quarter of the memory; the rest is for the network and the system's file cache."""
-    size = sum(map(size_in_bytes, fields))
+    size = sum(len(field) * row_bytes(field) for field in fields)
     return size < ALWAYS_FITS or size < resources.memory_limit() // 4
 
 
-def distinct_values(field: Field) -> np.ndarray:
-    return np.unique(np.concatenate([np.unique(chunk) for chunk in chunks(field)]))
+def distinct_values(field: Field, rows: np.ndarray | None = None) -> np.ndarray:
+    return np.unique(np.concatenate([np.unique(chunk) for chunk in chunks(field, rows)]))
 
 
 class Statistics:

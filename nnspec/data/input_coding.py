@@ -10,7 +10,7 @@ import numpy as np
 from nnspec.config.data import Normalize
 from nnspec.config.request import InputRequest, Shape
 from nnspec.data.fields import Field, computed, feature_axis, floats, per_feature, reshaped, statistics
-from nnspec.data.parts import Provenance
+from nnspec.data.parts import Part, Provenance
 from nnspec.errors import NnspecError
 
 CHANNEL_COUNTS = (1, 3, 4)
@@ -119,16 +119,18 @@ def oriented(raw: Field, shape: Shape, name: str, origin: Provenance) -> Field:
     raise NnspecError(message, f"arrays are never reshaped; declare  input {name}: {list(natural_shape(raw))}{flatten}")
 
 
-def unscaled_coding(want: InputRequest, raw: Field) -> InputCoding:
-    if want.ids:
-        return InputCoding(want.shape or raw.shape[1:] or (1,), ids=want.ids)
-    shape = want.shape or natural_shape(raw)
+def unscaled_coding(requested: InputRequest, raw: Field) -> InputCoding:
+    if requested.ids:
+        return InputCoding(requested.shape or raw.shape[1:] or (1,), ids=requested.ids)
+    shape = requested.shape or natural_shape(raw)
     pixels = bool(raw.dtype == "uint8")
     return InputCoding(shape, "uint8" if pixels and len(shape) == 3 else "float32", pixels=pixels)
 
 
-def fit_scaling(coding: InputCoding, field: Field, rows: np.ndarray, normalize: Normalize | None) -> InputCoding:
+def fit_scaling(coding: InputCoding, name: str, train: Part, normalize: Normalize | None) -> InputCoding:
     """Pixels are standardised unless `normalize` says otherwise; other values only if it says so."""
+    coding.check_kind(name, train.inputs[name].dtype, train.origin)
+    field, rows = oriented(train.inputs[name], coding.shape, name, train.origin), train.rows
     normalize = normalize or Normalize("standard" if coding.pixels else "none")
     if coding.ids or (normalize.kind == "none" and not coding.pixels):
         return coding

@@ -4,7 +4,7 @@ from dataclasses import fields
 from pathlib import Path
 
 from nnspec.config.data import DataSettings
-from nnspec.data.arrays.reading import IDX_NAME
+from nnspec.data.arrays.files import IDX_NAME
 from nnspec.data.downloads import DOWNLOADS
 from nnspec.data.files import entries, suffix
 from nnspec.data.images import folders

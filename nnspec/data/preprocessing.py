@@ -30,11 +30,11 @@ class Preprocessing:
     def bare(cls, request: DataRequest, normalize: Normalize | None = None) -> Preprocessing:
         """For a network that has seen no data: arrays as given, or images if `normalize` says how to scale them."""
         inputs, targets = {}, {}
-        for want in request.inputs:
-            assert want.shape
-            pixels = InputCoding(want.shape, "uint8", pixels=True)
-            scaled = fixed_scaling(pixels, normalize) if normalize and len(want.shape) == 3 else None
-            inputs[want.name] = scaled or InputCoding(want.shape, ids=want.ids)
+        for requested in request.inputs:
+            assert requested.shape
+            pixels = InputCoding(requested.shape, "uint8", pixels=True)
+            scaled = fixed_scaling(pixels, normalize) if normalize and len(requested.shape) == 3 else None
+            inputs[requested.name] = scaled or InputCoding(requested.shape, ids=requested.ids)
         for target in request.targets:
             assert target.shape
             targets[target.name] = TargetCoding.bare(target.kind or "numbers", target.shape)

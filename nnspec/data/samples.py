@@ -9,17 +9,17 @@ from typing import Any
 import numpy as np
 
 from nnspec.config.request import DataRequest, Shape
-from nnspec.data.arrays.reading import array_parts, as_array, named_arrays, read_arrays
-from nnspec.data.dataset import Samples, coded_fields
-from nnspec.data.field_split import FieldSplit
+from nnspec.data.arrays.files import read_arrays
+from nnspec.data.arrays.reading import array_parts, as_array, named_arrays
+from nnspec.data.dataset import Samples, coded_split
 from nnspec.data.fields import Field
 from nnspec.data.images.folders import ImageFolder
 from nnspec.data.input_coding import layouts
 from nnspec.data.kinds import NOUNS, kind_of_path
 from nnspec.data.parts import Part
 from nnspec.data.preprocessing import Preprocessing
-from nnspec.data.tables.predicting import part_from_file, part_from_values
-from nnspec.data.text.characters import read_text, text_split, window_of
+from nnspec.data.tabular import part_from_file, part_from_values
+from nnspec.data.text.corpus import read_text, text_split, window_of
 from nnspec.errors import NnspecError
 
 
@@ -28,7 +28,7 @@ def encode(
 ) -> Samples:
     """`data` is a path, or values: a batch or one sample. `targets` also reads the right answers, from it or `y`."""
     targets = targets or y is not None
-    stored = [want for want in preprocessing.request.targets if not preprocessing.targets[want.name].copies]
+    stored = [one for one in preprocessing.request.targets if not preprocessing.targets[one.name].copies]
     request = replace(preprocessing.request, targets=tuple(stored) if targets else ())
     warnings: list[str] = []
     if isinstance(data, str):
@@ -36,7 +36,8 @@ def encode(
             return encode(preprocessing, _one_window(preprocessing, data))
         data = Path(data)
     if isinstance(data, Path) and preprocessing.vocabulary and kind_of_path(data) == "text":
-        return Samples(text_split(preprocessing, read_text(data, preprocessing.encoding), str(data)))
+        ids = preprocessing.encode_text(read_text(data, preprocessing.encoding), str(data))
+        return Samples(text_split(preprocessing, ids, str(data)))
 
     if isinstance(data, Path):
         parts = _read(preprocessing, data, request, progress, warnings)
@@ -47,9 +48,7 @@ def encode(
     name = next(name for name in ("test", "train", "validation") if name in parts)
     if len(parts) > 1 and not targets:
         warnings.append(f"{data} has several parts; these are the predictions for its {name} part")
-    part = parts[name]
-    split = FieldSplit(*coded_fields(preprocessing, part, targets), part.rows)
-    samples = Samples.of(split, part.origin, part.rows)
+    samples = Samples.of(coded_split(preprocessing, parts[name], targets), parts[name])
     return replace(samples, warnings=tuple(dict.fromkeys(warnings)), part=name if name == "test" else None)
 
 
@@ -76,7 +75,7 @@ def _one_window(preprocessing: Preprocessing, text: str) -> np.ndarray:
 
 
 def _batches(data: Any, request: DataRequest) -> Any:
-    shapes = {want.name: want.shape or () for want in request.inputs}
+    shapes = {one.name: one.shape or () for one in request.inputs}
     if isinstance(data, Mapping):
         return {name: _batch(values, shapes.get(name) or shapes[min(shapes)]) for name, values in data.items()}
     return _batch(data, shapes[min(shapes)])

@@ -1,4 +1,4 @@
-"""The way in: from a spec's `data` block to facts for the network, and to a Dataset for training."""
+"""The way in: from a spec's `data` block to the shapes that the network needs, and to a Dataset for training."""
 
 from __future__ import annotations
 
@@ -9,7 +9,8 @@ from typing import Any
 
 from nnspec.config.data import DataSettings
 from nnspec.config.request import DataRequest, DataShapes
-from nnspec.data.arrays.reading import array_parts, named_arrays, read_arrays
+from nnspec.data.arrays.files import read_arrays
+from nnspec.data.arrays.reading import array_parts, named_arrays
 from nnspec.data.assembly import Assembly
 from nnspec.data.dataset import Dataset
 from nnspec.data.images.folders import ImageFolder
@@ -18,9 +19,9 @@ from nnspec.data.kinds import NOUNS, kind_of, kind_of_path
 from nnspec.data.parts import Kind, Part, Report, hold_out
 from nnspec.data.preprocessing import Preprocessing
 from nnspec.data.tables.columns import Columns
-from nnspec.data.tables.training import TableFit, read_columns
+from nnspec.data.tabular import read_columns, table_assembly
 from nnspec.data.target_coding import strata
-from nnspec.data.text.characters import Corpus
+from nnspec.data.text.corpus import Corpus
 from nnspec.errors import NnspecError
 
 _OPEN = DataRequest()  # leaves everything to the data
@@ -30,21 +31,18 @@ _NO_KEYS = DataSettings()
 class DataSource:
     """Reads each file once, when it is first needed. `progress` draws a bar on standard error for slow reads."""
 
-    def __init__(self, settings: DataSettings, progress: bool = False) -> None:
-        self.settings, self._progress = settings, progress
-        self._as_given = False
+    def __init__(self, settings: DataSettings, progress: bool = False, as_given: bool = False) -> None:
+        self.settings, self._progress, self._as_given = settings, progress, as_given
         self._warnings: list[str] = []
         self._arrays = functools.cache(read_arrays)
-        self._images = functools.cache(lambda path: ImageFolder(path, progress, self._warnings))
+        self._images = functools.cache(functools.partial(ImageFolder, progress=progress, warnings=self._warnings))
 
     @classmethod
     def from_arrays(cls, x: Any, y: Any, validation: float = 0.0, settings: DataSettings = _NO_KEYS) -> DataSource:
         """Takes `normalize`, `augment` and `target = input` from `settings`. Without `normalize`, floats are used as
         given. Whole-number targets of a classifier are its class indices."""
         given = DataSettings(x=x, y=y, validation=validation, target_is_input=settings.target_is_input and y is None)
-        source = cls(replace(given, normalize=settings.normalize, augment=settings.augment))
-        source._as_given = True
-        return source
+        return cls(replace(given, normalize=settings.normalize, augment=settings.augment), as_given=True)
 
     @functools.cached_property
     def kind(self) -> Kind:
@@ -81,7 +79,7 @@ class DataSource:
         settings = self.settings
         stored = replace(request, targets=request.targets[1:]) if settings.target_is_input else request
         if self.kind in ("table", "series"):
-            return TableFit(self._columns, settings, request, stored, inherited).assembly(seed, self._progress)
+            return table_assembly(self._columns, settings, request, stored, inherited, seed, self._progress)
 
         parts, report = self._parts(settings.path, stored), Report()
         if "train" not in parts:
@@ -89,7 +87,7 @@ class DataSource:
             report.warnings.append(f"{settings.path} has no training part, so its {name} part is trained on")
             parts = {"train": part}
         train = parts["train"]
-        sized = (replace(want, shape=unscaled_coding(want, train.inputs[want.name]).shape) for want in request.inputs)
+        sized = (replace(one, shape=unscaled_coding(one, train.inputs[one.name]).shape) for one in request.inputs)
         stored = replace(stored, inputs=tuple(sized))
         for name, path in ("validation", settings.validation), ("test", settings.test):
             if isinstance(path, Path):
@@ -98,7 +96,7 @@ class DataSource:
         if settings.validation == 0:
             parts.pop("validation", None)
         elif "validation" not in parts and settings.validation_fraction:
-            groups = (strata(want, train.targets[want.name]) for want in stored.targets if want.name in train.targets)
+            groups = (strata(one, train.targets[one.name]) for one in stored.targets if one.name in train.targets)
             cuts = hold_out(len(train.rows), settings.validation_fraction, seed, next(groups, None))
             parts |= {name: replace(train, rows=rows) for name, rows in cuts.items()}
         report.warnings += self._warnings

@@ -2,16 +2,23 @@
 
 from __future__ import annotations
 
-from abc import ABC, abstractmethod
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Mapping
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from enum import IntEnum
 from functools import lru_cache
+from itertools import chain, pairwise
+from typing import TYPE_CHECKING
 
 import numpy as np
 
+from nnspec.data.fields import Field, row_bytes
+
+if TYPE_CHECKING:
+    from nnspec.data.images.augment import Augmentation
+
 BLOCK_BYTES = 16 * 2**20
+MAX_ROWS = 2**24 - 1  # compiled code holds row numbers as float32
 Positions = range | np.ndarray
 
 
@@ -45,41 +52,74 @@ class SampleBlock:
     rows: np.ndarray
 
 
-class Split(ABC):
-    """A fixed number of samples. Without an epoch they come in the data's order, and are not augmented."""
+@dataclass(frozen=True, eq=False)
+class Split:
+    """Some rows of coded fields. Without an epoch they come in the data's order, and are not augmented.
 
-    @abstractmethod
-    def __len__(self) -> int: ...
+    Each epoch adds one random number below `offsets` to all the rows, which is how a text is cut anew.
+    """
+
+    inputs: Mapping[str, Field]
+    targets: Mapping[str, Field]
+    rows: np.ndarray
+    augmentation: Augmentation | None = None
+    offsets: int = 1
+
+    def __len__(self) -> int:
+        return len(self.rows)
 
     @property
-    @abstractmethod
+    def _fields(self) -> list[Field]:
+        return [*self.inputs.values(), *self.targets.values()]
+
+    @property
+    def _in_memory(self) -> bool:
+        return all(isinstance(field, np.ndarray) and len(field) <= MAX_ROWS for field in self._fields)
+
+    @property
     def block_size(self) -> int:
         """How many positions to ask for at a time; any number works."""
-
-    @abstractmethod
-    def fetch(self, samples: np.ndarray, epoch: Epoch | None) -> SampleBlock:
-        """The samples with these numbers."""
+        if self._in_memory and not self.augmentation:
+            return max(1, len(self))
+        return max(1, BLOCK_BYTES // sum(map(row_bytes, self._fields)))
 
     def block(self, positions: Positions, epoch: Epoch | None = None) -> SampleBlock:
         """The samples at these positions of the epoch's order. Each is the same however the positions are cut."""
         cut = slice(positions.start, positions.stop, positions.step) if isinstance(positions, range) else positions
-        return self.fetch(_order(len(self), epoch)[cut] if epoch and epoch.shuffle else np.r_[cut], epoch)
+        samples = _order(len(self), epoch)[cut] if epoch and epoch.shuffle else np.r_[cut]
+        rows = self.rows.take(samples)
+        if epoch and self.offsets > 1:
+            rows += epoch.random(Purpose.OFFSET).integers(self.offsets)
+        shared = self._in_memory and not (epoch and self.augmentation)  # then nothing is copied
+        inputs, targets = (
+            {name: np.asarray(field if shared else field[rows], order="C") for name, field in fields.items()}
+            for fields in (self.inputs, self.targets)
+        )
+        block = SampleBlock(inputs, targets, (rows if shared else np.arange(len(rows))).astype(np.int32))
+        if epoch and self.augmentation:
+            self.augmentation.apply(block, _draws(len(self), len(self.augmentation.steps), epoch)[samples])
+        return block
+
+    def cuts(self, positions: Positions) -> list[Positions]:
+        return [positions[start : start + self.block_size] for start in range(0, len(positions), self.block_size)]
 
     def blocks(self, cuts: Iterable[Positions] | None = None, epoch: Epoch | None = None) -> Iterator[SampleBlock]:
         """A block for each cut, or for the whole split. The next is made on a thread while this one is in use."""
-        if cuts is None:
-            cuts = (range(len(self))[start : start + self.block_size] for start in range(0, len(self), self.block_size))
+        cuts = self.cuts(range(len(self))) if cuts is None else cuts
         with ThreadPoolExecutor(1, "nnspec-read-ahead") as reader:
-            ready = None
-            for cut in cuts:
-                following = reader.submit(self.block, cut, epoch)
-                if ready:
-                    yield ready.result()
-                ready = following
-            if ready:
-                yield ready.result()
+            ahead = None
+            for cut, following in pairwise(chain(cuts, [None])):
+                assert cut is not None
+                block = ahead.result() if ahead else self.block(cut, epoch)
+                ahead = None if following is None else reader.submit(self.block, following, epoch)
+                yield block
 
 
 @lru_cache(maxsize=1)
 def _order(count: int, epoch: Epoch) -> np.ndarray:
     return epoch.random(Purpose.ORDER).choice(count, count, replace=False)  # quicker than `permutation`
+
+
+@lru_cache(maxsize=1)
+def _draws(count: int, steps: int, epoch: Epoch) -> np.ndarray:
+    return epoch.random(Purpose.AUGMENT).random((count, steps, 2), np.float32)

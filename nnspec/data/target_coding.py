@@ -77,6 +77,11 @@ class TargetCoding:
             return values * per_feature(self.std, self.shape) + per_feature(self.mean, self.shape)
         return values
 
+    def from_units(self, values: np.ndarray) -> np.ndarray:
+        if self.mean and self.std:
+            return (values - per_feature(self.mean, self.shape)) / per_feature(self.std, self.shape)
+        return values
+
     def decode(self, outputs: np.ndarray, threshold: float = 0.5) -> np.ndarray:
         """A class for each vector, step or pixel; or numbers in the target's units, shaped as the outputs."""
         axis = 1 + feature_axis(self.shape)
@@ -104,16 +109,14 @@ class TargetCoding:
             if self.kind == "binary" and not self.std:
                 rule = f"{what} must be between 0 and 1 to match a sigmoid or a step"
                 require((values >= 0) & (values <= 1), values, rows, origin, rule)
-            if self.mean and self.std:
-                values = (values - per_feature(self.mean, self.shape)) / per_feature(self.std, self.shape)
-            return as_float32(values, rows, origin, what)
+            return as_float32(self.from_units(values), rows, origin, what)
 
         return computed(len(field), self.row, np.float32, take)
 
     def _indices(self, values: np.ndarray) -> np.ndarray:
         classes = self.classes or ()
         if classes == _indices_up_to(len(classes)):
-            return np.where((values >= 0) & (values < len(classes)) & (values == np.floor(values)), values, np.int8(-1))
+            return np.where((values >= 0) & (values < len(classes)) & _is_whole(values), values, np.int8(-1))
         distinct, inverse = np.unique(values, return_inverse=True)
         return _class_positions(map(number_name, distinct), classes)[inverse].reshape(values.shape)
 
@@ -167,25 +170,30 @@ def _shaped(raw: RawTarget, coding: TargetCoding, what: str, origin: Provenance)
     raise NnspecError(message, help)
 
 
+def _is_whole(values: np.ndarray) -> np.ndarray:
+    return np.isfinite(values) & (values == np.floor(values))
+
+
 def _whole_numbers(raw: RawTarget, most: int) -> bool:
-    if not np.all(np.mod(next(chunks(raw.values)), 1.0) == 0):
+    """The first chunk spares most targets the pass over all."""
+    if not _is_whole(next(chunks(raw.values))).all():
         return False
     values = distinct_values(raw.values)
-    return len(values) <= most and bool(np.all(np.mod(values, 1.0) == 0))
+    return len(values) <= most and bool(_is_whole(values).all())
 
 
-def resolve_kind(want: TargetRequest, raw: RawTarget) -> TargetKind:
-    if want.kind:
-        return want.kind
+def resolve_kind(requested: TargetRequest, raw: RawTarget) -> TargetKind:
+    if requested.kind:
+        return requested.kind
     row = raw.values.shape[1:]
     if raw.words or _is_one_hot(raw.values, row) or (row in ((), (1,)) and _whole_numbers(raw, FEW_CLASSES)):
         return "classes"
     return "classes" if raw.values.dtype.kind in "iu" and len(row) != 1 else "numbers"
 
 
-def strata(want: TargetRequest, raw: RawTarget) -> Field | None:
+def strata(requested: TargetRequest, raw: RawTarget) -> Field | None:
     """What to stratify a split by, where each sample has one class."""
-    kind, values = resolve_kind(want, raw), raw.values
+    kind, values = resolve_kind(requested, raw), raw.values
     if kind == "classes" and _is_one_hot(values, values.shape[1:]):
         return computed(len(values), (), int, lambda rows: values[rows].argmax(axis=1))
     has_class = kind == "classes" or (kind == "binary" and _whole_numbers(raw, 2))
@@ -196,13 +204,11 @@ def _labels_in(parts: Sequence[Part], name: str) -> tuple[str, ...]:
     names: set[str] = set()
     for part in parts:
         raw = part.targets[name]
-        for chunk in chunks(raw.values, part.rows):
-            values = np.unique(chunk)
-            if not raw.words and not np.all(np.isfinite(values) & (values == np.floor(values))):
-                odd = values[~np.isfinite(values) | (values != np.floor(values))][0]
-                message = f"{part.origin.name}: {describe(name, raw)} holds {odd:g}, but the loss takes classes"
-                raise NnspecError(message, "to predict a number, end the network with  dense(1)")
-            names.update(raw.words[int(value)] if raw.words else number_name(value) for value in values)
+        values = distinct_values(raw.values, part.rows)
+        for odd in values[~_is_whole(values)]:
+            message = f"{part.origin.name}: {describe(name, raw)} holds {odd:g}, but the loss takes classes"
+            raise NnspecError(message, "to predict a number, end the network with  dense(1)")
+        names.update(raw.words[int(value)] if raw.words else number_name(value) for value in values)
     return in_order(names)
 
 
@@ -211,21 +217,21 @@ def _indices_up_to(count: int) -> tuple[str, ...]:
 
 
 def _find_classes(
-    want: TargetRequest, kind: TargetKind, parts: Sequence[Part], as_given: bool
+    requested: TargetRequest, kind: TargetKind, parts: Sequence[Part], as_given: bool
 ) -> tuple[str, ...] | None:
-    raw = parts[0].targets[want.name]
+    raw = parts[0].targets[requested.name]
     row = raw.values.shape[1:]
-    units = want.shape[feature_axis(want.shape)] if want.shape else None
+    units = requested.shape[feature_axis(requested.shape)] if requested.shape else None
     if kind == "numbers" or (kind == "binary" and units not in (1, None)):
         return None
-    if kind == "classes" and not raw.words and _is_one_hot(raw.values, want.shape or row):
+    if kind == "classes" and not raw.words and _is_one_hot(raw.values, requested.shape or row):
         return _indices_up_to(row[0])
     if kind == "binary" and not raw.words and not _whole_numbers(raw, 2):
         return None
     if kind == "classes" and as_given and units and not raw.words:
         return _indices_up_to(units)
 
-    labels = _labels_in(parts, want.name)
+    labels = _labels_in(parts, requested.name)
     expected = 2 if kind == "binary" else units
     if expected is None:
         return labels
@@ -235,7 +241,7 @@ def _find_classes(
         return indices
     if len(labels) != expected:
         has = "one unit tells 2 apart" if kind == "binary" else f"the output has {counted(expected, 'unit')}"
-        message = f"{describe(want.name, raw)} has {counted(len(labels), 'class')} ({listed(labels)}), but {has}"
+        message = f"{describe(requested.name, raw)} has {counted(len(labels), 'class')} ({listed(labels)}), but {has}"
         raise NnspecError(f"{parts[0].origin.name}: {message}", "end the network with  dense(classes) -> softmax")
     return labels
 
@@ -244,27 +250,27 @@ def _natural_output(values: Field, classes: int | None) -> Shape:
     row = values.shape[1:]
     if classes is None or _is_one_hot(values, row):
         return row or (1,)
-    places = tuple(size for size in row if size != 1)
-    return (classes, *places) if len(places) == 2 else (*places, classes)
+    axes = tuple(size for size in row if size != 1)
+    return (classes, *axes) if len(axes) == 2 else (*axes, classes)
 
 
 def fit_target(
-    want: TargetRequest, parts: Sequence[Part], as_given: bool, known: tuple[str, ...] | None
+    requested: TargetRequest, parts: Sequence[Part], as_given: bool, known: tuple[str, ...] | None
 ) -> TargetCoding:
     """`parts` are the training and validation samples. Both name the classes; only the first gives the scale.
 
     `known` are an earlier model's classes, which are kept if they cover the data's.
     """
     train = parts[0]
-    raw = train.targets[want.name]
-    kind = resolve_kind(want, raw)
+    raw = train.targets[requested.name]
+    kind = resolve_kind(requested, raw)
     named = known and kind != "numbers" and (raw.words or (not as_given and _whole_numbers(raw, len(known))))
-    covered = named and set(_labels_in(parts, want.name)) <= set(known or ())
-    classes = known if covered else _find_classes(want, kind, parts, as_given)
-    shape = want.shape or _natural_output(raw.values, len(classes) if classes and kind == "classes" else None)
+    covered = named and set(_labels_in(parts, requested.name)) <= set(known or ())
+    classes = known if covered else _find_classes(requested, kind, parts, as_given)
+    shape = requested.shape or _natural_output(raw.values, len(classes) if classes and kind == "classes" else None)
     coding = TargetCoding(kind, shape, classes, raw.columns)
-    if want.shape and kind == "numbers" and want.standardize and not as_given:
-        found = statistics(_shaped(raw, coding, describe(want.name, raw), train.origin), train.rows)
+    if requested.shape and kind == "numbers" and requested.standardize and not as_given:
+        found = statistics(_shaped(raw, coding, describe(requested.name, raw), train.origin), train.rows)
         coding = replace(coding, mean=floats(found.mean), std=floats(found.std))
     return coding
 
@@ -283,15 +289,15 @@ def copy_of_input(part: Part, name: str, coding: InputCoding, output: Shape) -> 
     return RawTarget(reshaped(field, output) if output == (math.prod(coding.shape),) else field)
 
 
-def fit_copy(want: TargetRequest, name: str, coding: InputCoding) -> TargetCoding:
+def fit_copy(requested: TargetRequest, name: str, coding: InputCoding) -> TargetCoding:
     """The target is what the network sees of its input; but pixels are from 0 to 1 unless the last step is linear."""
-    shape = want.shape or coding.shape
+    shape = requested.shape or coding.shape
     if coding.ids:
-        return replace(TargetCoding.bare("classes", want.shape or (*shape, coding.ids)), copies=name)
-    if want.kind == "classes":
+        return replace(TargetCoding.bare("classes", requested.shape or (*shape, coding.ids)), copies=name)
+    if requested.kind == "classes":
         raise NnspecError("with target = input, the loss must take numbers", "end with sigmoid, or a linear step")
-    copy = TargetCoding(want.kind or "numbers", shape, copies=name)
-    if coding.pixels and not want.standardize:
+    copy = TargetCoding(requested.kind or "numbers", shape, copies=name)
+    if coding.pixels and not requested.standardize:
         return replace(copy, mean=(0.0,), std=(float(BRIGHTEST),))
     if not (coding.scale and coding.shift):
         return copy

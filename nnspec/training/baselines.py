@@ -1,7 +1,5 @@
 """The forecast that a time series' model has to beat: that nothing will change."""
 
-from __future__ import annotations
-
 import numpy as np
 
 from nnspec.data.preprocessing import Preprocessing
@@ -16,12 +14,12 @@ def no_change(preprocessing: Preprocessing, split: Split) -> dict[str, float] | 
         return None
     ((source, given),), ((name, wanted),) = preprocessing.inputs.items(), preprocessing.targets.items()
     starts = np.cumsum([0, *(feature.width for feature in schema.features)])
-    places = {feature.column: start for feature, start in zip(schema.features, starts) if feature.kind == "number"}
-    if wanted.kind != "numbers" or wanted.shape != (len(wanted.columns),) or not set(wanted.columns) <= set(places):
+    positions = {feature.column: start for feature, start in zip(schema.features, starts) if feature.kind == "number"}
+    if wanted.kind != "numbers" or wanted.shape != (len(wanted.columns),) or not set(wanted.columns) <= set(positions):
         return None
-    cells, tally = [places[column] for column in wanted.columns], RegressionMetric(wanted)
+    cells, metric = [positions[column] for column in wanted.columns], RegressionMetric(wanted)
     for block in split.blocks():
         last = block.inputs[source][block.rows].reshape(len(block.rows), schema.window, -1)[:, -1]
         in_units = ((last - np.array(given.shift or 0)) / np.array(given.scale or 1))[:, cells]
-        tally.add((in_units - np.array(wanted.mean or 0)) / np.array(wanted.std or 1), block.targets[name][block.rows])
-    return tally.metrics()
+        metric.add(wanted.from_units(in_units), block.targets[name][block.rows])
+    return metric.metrics()

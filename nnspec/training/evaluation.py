@@ -19,7 +19,7 @@ from nnspec.layers.shapes import as_shown
 from nnspec.runtime.engine import Engine
 from nnspec.runtime.inference import Inference, inference
 from nnspec.runtime.minibatch import Arrays, Minibatch, tables
-from nnspec.training.metrics import Metric, metric_for
+from nnspec.training.metrics import ClassificationMetric, Metric, RegressionMetric
 from nnspec.training.objective import Scores
 from nnspec.training.process_group import ProcessGroup
 from nnspec.training.programs import Task
@@ -34,8 +34,8 @@ class Evaluator:
 
     def metrics(self, split: Split) -> dict[str, float]:
         """The loss, and each target's accuracy or errors."""
-        losses, tallies = self._count(split, baseline=False)
-        return {"loss": losses["loss"], **self._named({name: tally.metrics() for name, tally in tallies.items()})}
+        losses, metrics = self._count(split, baseline=False)
+        return {"loss": losses["loss"], **self._named({name: metric.metrics() for name, metric in metrics.items()})}
 
     def report(self, split: Split) -> dict[str, Any]:
         """The metrics, the same for a naive baseline, and each target's details under `outputs`. The first target
@@ -43,29 +43,31 @@ class Evaluator:
         has_baseline = bool(self._codings) and all(coding.baseline for coding in self._codings.values())
         if has_baseline:
             self._engine.hold({_naive_variable(name): _naive_output(coding) for name, coding in self._codings.items()})
-        losses, tallies = self._count(split, has_baseline)
-        outputs = {name: tally.metrics() | tally.details() for name, tally in tallies.items()}
+        losses, metrics = self._count(split, has_baseline)
+        outputs = {name: metric.metrics() | metric.details() for name, metric in metrics.items()}
         report: dict[str, Any] = {"samples": len(split), "loss": losses["loss"]}
-        report |= self._named({name: tally.metrics() for name, tally in tallies.items()})
+        report |= self._named({name: metric.metrics() for name, metric in metrics.items()})
         for figures in outputs.values():
             report |= {name: value for name, value in figures.items() if name not in report}
         if has_baseline:
-            naive = self._named({name: tally.baseline() for name, tally in tallies.items()})
+            naive = self._named({name: metric.baseline() for name, metric in metrics.items()})
             report["baseline"] = {"loss": losses["baseline"], **naive}
         return report | ({"outputs": outputs} if len(outputs) > 1 else {})
 
     def compile(self, split: Split) -> None:
         self._inference(baseline=False).program(len(split))
 
-    def tallies(self) -> dict[str, Metric]:
+    def new_metrics(self) -> dict[str, Metric]:
         classifying = self._task.objective.classifying
-        return {name: metric_for(coding, name in classifying) for name, coding in self._codings.items()}
+        return {
+            name: (ClassificationMetric if name in classifying else RegressionMetric)(coding)
+            for name, coding in self._codings.items()
+        }
 
     def pieces(self, split: Split, positions: Positions, baseline: bool = False) -> Iterator[tuple[Arrays, ...]]:
         """For some of these samples at a time: the results, among them `loss`; the guesses; and the targets."""
         run = self._inference(baseline)
-        cuts = [positions[start : start + split.block_size] for start in range(0, len(positions), split.block_size)]
-        for block in split.blocks(cuts) if len(cuts) > 1 else map(split.block, cuts):
+        for block in split.blocks(split.cuts(positions)):
             done = 0
             for results in run.pieces(tables(block.inputs, block.targets), block.rows, len(split)):
                 rows = block.rows[done : done + len(results["loss"])]
@@ -74,8 +76,8 @@ class Evaluator:
                 yield results, guesses, {name: block.targets[name][rows] for name in self._codings}
 
     def _named(self, figures: dict[str, dict[str, float]]) -> dict[str, float]:
-        metric = self._task.objective.metric
-        return {metric(target, name): value for target, found in figures.items() for name, value in found.items()}
+        title = self._task.objective.metric
+        return {title(target, name): value for target, found in figures.items() for name, value in found.items()}
 
     def _inference(self, baseline: bool) -> Inference:
         objective = self._task.objective
@@ -94,15 +96,15 @@ class Evaluator:
         return inference(self._engine, ("evaluate", objective.text, baseline), self._task.pixels, select)
 
     def _count(self, split: Split, baseline: bool) -> tuple[dict[str, float], dict[str, Metric]]:
-        tallies, losses = self.tallies(), {name: np.zeros(1) for name in ("loss", "baseline")}
+        metrics, losses = self.new_metrics(), {name: np.zeros(1) for name in ("loss", "baseline")}
         for results, guesses, targets in self.pieces(split, self._group.share(len(split)), baseline):
             for name in losses.keys() & results.keys():
                 losses[name] += results[name].sum(dtype=float)
-            for name, tally in tallies.items():
-                tally.add(guesses[name], targets[name])
-        for sums in (*losses.values(), *(tally.sums for tally in tallies.values())):
+            for name, metric in metrics.items():
+                metric.add(guesses[name], targets[name])
+        for sums in (*losses.values(), *(metric.sums for metric in metrics.values())):
             self._group.all_reduce(sums)
-        return {name: sums.item() / len(split) if split else math.nan for name, sums in losses.items()}, tallies
+        return {name: sums.item() / len(split) if split else math.nan for name, sums in losses.items()}, metrics
 
 
 def _guess(name: str) -> str:

@@ -1,9 +1,10 @@
-"""Metrics, from sums that add up over blocks and ranks."""
+"""Metrics, from `sums` that add up over blocks and ranks.
 
-from __future__ import annotations
+`baseline` gives the metrics of always answering with the training rows' commonest class, or their mean.
+"""
 
 import math
-from typing import Any, Protocol
+from typing import Any
 
 import numpy as np
 
@@ -11,23 +12,6 @@ from nnspec.data.fields import per_feature
 from nnspec.data.target_coding import TargetCoding
 
 LARGEST_CONFUSION = 1000  # classes
-
-
-class Metric(Protocol):
-    sums: np.ndarray
-
-    def add(self, guesses: np.ndarray, targets: np.ndarray) -> None: ...
-
-    def metrics(self) -> dict[str, float]: ...
-
-    def baseline(self) -> dict[str, float]:
-        """The metrics of always answering with the training rows' commonest class, or their mean."""
-
-    def details(self) -> dict[str, Any]: ...
-
-
-def metric_for(coding: TargetCoding, classifies: bool) -> Metric:
-    return ClassificationMetric(coding) if classifies else RegressionMetric(coding)
 
 
 def _ratio(part: float, whole: float) -> float:
@@ -47,10 +31,8 @@ class ClassificationMetric:
 
     def add(self, guesses: np.ndarray, targets: np.ndarray) -> None:
         coding, count = self._coding, len(self._labels)
-        actual, guessed = (
-            (targets if coding.kind == "classes" else targets > 0.5).astype(np.intp),
-            guesses.astype(np.intp),
-        )
+        actual = (targets if coding.kind == "classes" else targets > 0.5).astype(np.intp)
+        guessed = guesses.astype(np.intp)
         self._actual += np.bincount(actual.ravel(), minlength=count)
         self._guessed += np.bincount(guessed.ravel(), minlength=count)
         self._right += np.bincount(actual[actual == guessed], minlength=count)
@@ -118,3 +100,6 @@ class RegressionMetric:
             return {}
         figures = (self._figures(self.sums[4], self.sums[5], index) for index in range(len(columns)))
         return {"per_column": [{"column": name, **found} for name, found in zip(columns, figures)]}
+
+
+Metric = ClassificationMetric | RegressionMetric

@@ -1,7 +1,5 @@
 """What the first layer has learned."""
 
-from __future__ import annotations
-
 import math
 from collections.abc import Callable, Iterable, Mapping
 

@@ -53,7 +53,7 @@ def examine(trainer: Trainer, dataset: Dataset) -> Findings:
     split, evaluator = dataset.splits[part], trainer.evaluator
     positions = np.linspace(0, len(split), min(len(split), MOST_SAMPLES), endpoint=False).astype(int)
     codings, classifying = dataset.preprocessing.targets, trainer.job.task.objective.classifying
-    tallies = evaluator.tallies()
+    tallies = evaluator.new_metrics()
     losses, wrong = [], []
     pairs: dict[str, list[np.ndarray]] = {name: [] for name in tallies}
     for results, guesses, targets in evaluator.pieces(split, positions):

@@ -1,7 +1,5 @@
 """Builds HTML and SVG. Every string is escaped unless it is `Markup`, so users' text stays text."""
 
-from __future__ import annotations
-
 import html
 import math
 import re

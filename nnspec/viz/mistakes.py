@@ -1,7 +1,5 @@
 """Shows a model's worst mistakes, each in the form of its data: pictures, text or rows."""
 
-from __future__ import annotations
-
 from collections.abc import Iterator, Sequence
 
 from nnspec.data.preprocessing import Preprocessing

@@ -1,12 +1,10 @@
 """Arrays as small images that live inside a page."""
 
-from __future__ import annotations
-
 import base64
-import struct
-import zlib
+import io
 
 import numpy as np
+from PIL import Image
 
 from nnspec.viz.markup import Markup, tag
 
@@ -24,8 +22,9 @@ def image(rgb: np.ndarray, size: float, description: str) -> Markup:
     """`rgb` is [height, width, 3], from 0 to 255. It is shown with square cells, `size` pixels on its longer side."""
     stride = -(-max(rgb.shape[:2]) // _LONGEST_SIDE)
     height, width = (max(1, round(size * side / max(rgb.shape[:2]))) for side in rgb.shape[:2])
-    encoded = base64.b64encode(_png(rgb[::stride, ::stride].round().astype(np.uint8))).decode()
-    source = f"data:image/png;base64,{encoded}"
+    png = io.BytesIO()
+    Image.fromarray(rgb[::stride, ::stride].round().astype(np.uint8)).save(png, "PNG")
+    source = f"data:image/png;base64,{base64.b64encode(png.getvalue()).decode()}"
     return tag("img", src=source, width=width, height=height, alt=description, title=description)
 
 
@@ -46,14 +45,3 @@ def signed(values: np.ndarray) -> np.ndarray:
 
 def mask(classes: np.ndarray) -> np.ndarray:
     return _CLASS_COLOURS[classes.astype(int) % len(_CLASS_COLOURS)]
-
-
-def _png(rgb: np.ndarray) -> bytes:
-    """Importing Pillow for this would take longer than writing the whole report."""
-
-    def chunk(kind: bytes, body: bytes) -> bytes:
-        return struct.pack(">I", len(body)) + kind + body + struct.pack(">I", zlib.crc32(kind + body))
-
-    header = struct.pack(">IIBBBBB", rgb.shape[1], rgb.shape[0], 8, 2, 0, 0, 0)
-    rows = zlib.compress(b"".join(b"\0" + row.tobytes() for row in rgb))
-    return b"\x89PNG\r\n\x1a\n" + chunk(b"IHDR", header) + chunk(b"IDAT", rows) + chunk(b"IEND", b"")

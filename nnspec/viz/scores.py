@@ -1,7 +1,5 @@
 """Shows how well a model does: its figures beside a naive baseline's, and where its predictions fall."""
 
-from __future__ import annotations
-
 from collections.abc import Iterator
 
 import numpy as np

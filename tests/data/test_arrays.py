@@ -203,12 +203,12 @@ def test_inline_data_is_neither_scaled_nor_split():
 def test_fit_takes_whole_numbers_as_indices():
     dataset = DataSource.from_arrays(X, Y + 2).prepare(request(output=(5,)), 0)
     assert fed(dataset.train)[1].tolist() == (Y + 2).tolist()
-    assert dataset.class_counts("y").tolist() == [0, 0, 4, 4, 4]
+    assert dataset.preprocessing.targets["y"].baseline == (0, 0, 1 / 3, 1 / 3, 1 / 3)
     with pytest.raises(NnspecError, match="sample 3: the target 'y' is '5'"):
         DataSource.from_arrays(X, Y + 3).prepare(request(output=(5,)), 0)
 
 
-def test_facts_need_no_network():
+def test_shapes_need_no_network():
     assert DataSource.from_arrays(PIXELS, Y).data_shapes() == DataShapes({"x": (3, 5, 6)}, {}, 3)
 
 

@@ -13,7 +13,7 @@ from PIL import Image
 from nnspec import resources
 from nnspec.config.data import RandomCrop, RandomFlip
 from nnspec.data import cache, fields
-from nnspec.data.images import pixels
+from nnspec.data.images import decoding
 from nnspec.data.splits import Epoch
 
 PIXELS = np.random.default_rng(0).integers(1, 256, (30, 3, 4, 5), dtype=np.uint8)
@@ -75,13 +75,13 @@ def test_data_that_does_not_fit_in_memory_gives_the_same_bits(sources, own_cache
 
 
 def test_images_are_decoded_once_until_one_changes(sources, own_cache, monkeypatch):
-    decodings, read = [], pixels.read_image
+    decodings, read = [], decoding.read_image
 
     def read_image(file, shape):
         decodings.append(file)
         return read(file, shape)
 
-    monkeypatch.setattr(pixels, "read_image", read_image)
+    monkeypatch.setattr(decoding, "read_image", read_image)
     with ThreadPoolExecutor(3) as pool:
         first, *others = pool.map(prepare, [sources / "images"] * 3)
     assert len(decodings) == 30 and all(other.fingerprint == first.fingerprint for other in others)

@@ -4,7 +4,7 @@ from data_helpers import fed, prepare, request, stored, warned, write
 from PIL import Image
 
 from nnspec.config.data import DataSettings, RandomCrop, RandomFlip
-from nnspec.data.images.pixels import read_image
+from nnspec.data.images.decoding import read_image
 from nnspec.data.samples import encode
 from nnspec.data.source import DataSource
 from nnspec.data.splits import Epoch

@@ -1,31 +1,56 @@
-"""Random flips and crops. A sample's draw depends only on the epoch and on its own number."""
+"""Random flips and crops, which move an image and its mask together."""
 
-from functools import lru_cache
+from __future__ import annotations
+
+from dataclasses import dataclass
 
 import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
 
 from nnspec.config.data import RandomCrop, RandomFlip
-from nnspec.data.splits import Epoch, Purpose
+from nnspec.data.fields import per_feature
+from nnspec.data.preprocessing import Preprocessing
+from nnspec.data.splits import SampleBlock
+from nnspec.errors import NnspecError
 
 
-@lru_cache(maxsize=1)
-def draws(count: int, steps: int, epoch: Epoch) -> np.ndarray:
-    """[sample, step, 2], uniform in [0, 1)."""
-    return epoch.random(Purpose.AUGMENT).random((count, steps, 2), np.float32)
+@dataclass(frozen=True)
+class Augmentation:
+    """`inputs` and `targets` name the fields that move, each with the value that pads it."""
 
+    steps: tuple[RandomFlip | RandomCrop, ...]
+    inputs: dict[str, np.ndarray]
+    targets: dict[str, np.ndarray]
 
-def augmented(
-    images: np.ndarray, steps: tuple[RandomFlip | RandomCrop, ...], drawn: np.ndarray, black: np.ndarray
-) -> np.ndarray:
-    """Works on the last two axes, so that a mask moves as its image does. May overwrite `images`."""
-    for number, step in enumerate(steps):
-        if isinstance(step, RandomFlip):
-            mirrored = drawn[:, number, 0] < 0.5
-            images[mirrored] = images[mirrored][..., ::-1]
-        else:
-            images = _cropped(images, step.pad, drawn[:, number], black)
-    return np.ascontiguousarray(images)
+    @classmethod
+    def of(cls, steps: tuple[RandomFlip | RandomCrop, ...], preprocessing: Preprocessing) -> Augmentation:
+        inputs, targets, sizes = {}, {}, set()
+        for name, image in preprocessing.inputs.items():
+            if len(image.shape) == 3:
+                black = image.shift if image.shift and image.dtype == "float32" else (0,)
+                inputs[name] = per_feature(black, image.shape)
+                sizes.add(image.shape[1:])
+        if not inputs:
+            raise NnspecError("`augment` is for images, but no input has the shape [channels, height, width]")
+        if any(isinstance(step, RandomCrop) and not 0 <= step.pad < min(map(min, sizes)) for step in steps):
+            raise NnspecError(f"crop's pad must be less than the image's size, {list(min(sizes))}")
+        for name, target in preprocessing.targets.items():
+            if len(target.shape) == 3 and target.shape[1:] in sizes:
+                targets[name] = target.from_units(np.zeros(1))
+            elif len(target.shape) == 3 or target.copies:
+                raise NnspecError(f"`augment` cannot move a target of {list(target.shape)} with its image")
+        return cls(steps, inputs, targets)
+
+    def apply(self, block: SampleBlock, draws: np.ndarray) -> None:
+        """Changes the block. `draws` is [sample, step, 2], uniform in [0, 1)."""
+        for arrays, padding in (block.inputs, self.inputs), (block.targets, self.targets):
+            for name, black in padding.items():
+                for step, drawn in zip(self.steps, draws.swapaxes(0, 1)):
+                    if isinstance(step, RandomFlip):
+                        mirrored = drawn[:, 0] < 0.5
+                        arrays[name][mirrored] = arrays[name][mirrored][..., ::-1]
+                    else:
+                        arrays[name] = _cropped(arrays[name], step.pad, drawn, black)
 
 
 def _cropped(images: np.ndarray, pad: int, drawn: np.ndarray, black: np.ndarray) -> np.ndarray:
@@ -35,4 +60,4 @@ def _cropped(images: np.ndarray, pad: int, drawn: np.ndarray, black: np.ndarray)
     padded[..., pad : pad + height, pad : pad + width] = images
     top, left = (drawn.astype(float) * (2 * pad + 1)).astype(int).T
     windows = sliding_window_view(padded, (height, width), axis=(-2, -1))
-    return windows[np.arange(len(images)), ..., top, left, :, :]
+    return np.ascontiguousarray(windows[np.arange(len(images)), ..., top, left, :, :])

@@ -1,32 +1,20 @@
 """Folders of images: one folder for each class, or images/ beside masks/."""
 
-import functools
-import math
-import os
-from collections.abc import Callable, Sequence
-from concurrent.futures import ThreadPoolExecutor
-from itertools import repeat
+from collections.abc import Sequence
 from pathlib import Path
-from typing import IO, Any
 
 import numpy as np
 
 from nnspec.config.request import DataRequest, Shape
-from nnspec.data.cache import decoded
-from nnspec.data.fields import Field, computed
 from nnspec.data.files import entries
 from nnspec.data.input_coding import CHANNEL_COUNTS
 from nnspec.data.parts import Part, Provenance, RawTarget, counted, listed, only
-from nnspec.data.progress import progress_bar
 from nnspec.data.spelling import tidy
 from nnspec.errors import NnspecError
 
 SUFFIXES = (".png", ".jpg", ".jpeg", ".jfif", ".bmp", ".gif", ".tif", ".tiff", ".webp", ".avif", ".pgm", ".ppm", ".pbm")
 _PART_NAMES = {"train": "train", "training": "train", "test": "test", "testing": "test"}
 _PART_NAMES |= dict.fromkeys(("val", "valid", "validation"), "validation")
-_FILES_AT_ONCE = 64
-_WORTH_KEEPING = 2**20  # bytes of pixels
-_WORTH_THREADS = 2**14  # bytes in a file; smaller ones keep Python busier than the decoder
 
 
 class ImageFolder:
@@ -34,8 +22,7 @@ class ImageFolder:
 
     def __init__(self, path: Path, progress: bool, warnings: list[str]) -> None:
         self._path, self._progress, self._warnings = path, progress, warnings
-        self._files = functools.cache(self._list_images)
-        self._stack = functools.cache(self._decode_lazily)
+        self._listed: dict[Path, list[str]] = {}
 
     def parts(self, request: DataRequest) -> dict[str, Part]:
         folders = _subfolders(self._path)
@@ -58,7 +45,7 @@ class ImageFolder:
         return self._part(self._path, DataRequest(request.inputs, ()), request.inputs[0].shape)
 
     def _part(self, folder: Path, request: DataRequest, shape: Shape | None) -> Part:
-        from nnspec.data.images.pixels import read_image, read_mask, usual_shape
+        from nnspec.data.images.decoding import read_image, read_mask, stack, usual_shape  # Pillow loads slowly
 
         name = only(request.inputs, "input", str(folder))
         folders = {key.lower(): path for key, path in _subfolders(folder).items()}
@@ -71,14 +58,14 @@ class ImageFolder:
             help = f"declare  input {name}: {list(usual_shape(files))}"
             raise NnspecError(f"{folder} holds images, but input {name!r} is {list(shape)}", help)
         targets = {}
-        if any(want.kind for want in request.targets) or (request.targets and folders):
+        if any(requested.kind for requested in request.targets) or (request.targets and folders):
             if masked:
                 masks = _matching_masks(files, self._files(folders["masks"]), folder)
-                target = RawTarget(self._stack(folders["masks"], masks, read_mask, shape[1:], "uint16"))
+                target = RawTarget(stack(folders["masks"], masks, read_mask, shape[1:], "uint16", self._progress))
             else:
                 target = self._classes(folder, files)
             targets[only(request.targets, "output", str(folder))] = target
-        images = self._stack(folder, files, read_image, shape, "uint8")
+        images = stack(folder, files, read_image, shape, "uint8", self._progress)
         return Part(self._origin(folder, files), {name: images}, targets, np.arange(len(files)))
 
     def _origin(self, folder: Path, files: Sequence[str]) -> Provenance:
@@ -100,9 +87,11 @@ class ImageFolder:
         counts = {name: count for name, count in counts.items() if count}
         return RawTarget(np.repeat(np.arange(len(counts)), list(counts.values())), tuple(map(tidy, counts)), ("class",))
 
-    def _list_images(self, folder: Path) -> tuple[str, ...]:
+    def _files(self, folder: Path) -> list[str]:
         if not folder.is_dir():
-            return (str(folder),)
+            return [str(folder)]
+        if folder in self._listed:
+            return self._listed[folder]
         files, others = list[str](), list[str]()
         for entry in entries(folder):
             if not entry.is_dir():
@@ -112,35 +101,14 @@ class ImageFolder:
                 files += self._files(Path(entry))
         if others and (folder != self._path or not _subfolders(folder)):
             self._warnings.append(f"{folder}: left out {counted(len(others), 'other file')}: {listed(others, 3)}")
-        return tuple(files)
-
-    def _decode_lazily(
-        self, folder: Path, files: tuple[str, ...], read: Callable[[str, Shape], np.ndarray], row: Shape, dtype: str
-    ) -> Field:
-        def decode(stream: IO[bytes]) -> dict[str, Any]:
-            threads = (os.cpu_count() or 1) if Path(files[0]).stat().st_size > _WORTH_THREADS else 1
-            bar = progress_bar(f"Reading {folder}", len(files), self._progress)
-            with bar as advance, ThreadPoolExecutor(threads) as pool:
-                each = pool.map if threads > 1 else map
-                for start in range(0, len(files), _FILES_AT_ONCE):
-                    for pixels in each(read, files[start : start + _FILES_AT_ONCE], repeat(row)):
-                        stream.write(pixels.tobytes())
-                    advance(start)
-            return {"shape": (len(files), *row), "dtype": dtype}
-
-        @functools.cache
-        def stack() -> Field:
-            keep = len(files) * math.prod(row) > _WORTH_KEEPING
-            return decoded(decode, files, (str(folder.resolve()), read.__name__, row), keep)[0]
-
-        return computed(len(files), row, dtype, lambda rows: stack()[rows])
+        return self._listed.setdefault(folder, files)
 
 
 def _subfolders(folder: Path) -> dict[str, Path]:
     return {entry.name: Path(entry) for entry in entries(folder) if entry.is_dir()} if folder.is_dir() else {}
 
 
-def _matching_masks(images: Sequence[str], masks: Sequence[str], folder: Path) -> tuple[str, ...]:
+def _matching_masks(images: Sequence[str], masks: Sequence[str], folder: Path) -> list[str]:
     def by_stem(files: Sequence[str]) -> dict[tuple[str, ...], str]:
         found: dict[tuple[str, ...], str] = {}
         for file in files:
@@ -153,4 +121,4 @@ def _matching_masks(images: Sequence[str], masks: Sequence[str], folder: Path) -
     for own, partners, partner in (image_of, mask_of, "mask"), (mask_of, image_of, "image"):
         for stem in (stem for stem in own if stem not in partners):
             raise NnspecError(f"{own[stem]} has no {partner}", "an image and its mask differ only in their suffix")
-    return tuple(mask_of[stem] for stem in image_of)
+    return [mask_of[stem] for stem in image_of]

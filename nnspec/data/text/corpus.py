@@ -1,8 +1,7 @@
 """Text, to predict its next character."""
 
 import unicodedata
-from collections.abc import Mapping
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
@@ -11,56 +10,17 @@ from numpy.lib.stride_tricks import sliding_window_view
 from nnspec.config.data import DataSettings
 from nnspec.config.request import DataRequest
 from nnspec.data.dataset import Dataset
-from nnspec.data.field_split import digest
-from nnspec.data.fields import floats
+from nnspec.data.fields import Field, computed, floats
 from nnspec.data.files import open_text
+from nnspec.data.fingerprint import digest
 from nnspec.data.input_coding import InputCoding
 from nnspec.data.parts import counted, listed, only
 from nnspec.data.preprocessing import Preprocessing
-from nnspec.data.splits import BLOCK_BYTES, Epoch, Purpose, SampleBlock, Split
+from nnspec.data.splits import Split
 from nnspec.data.target_coding import TargetCoding
 from nnspec.errors import NnspecError
 
 DEFAULT_WINDOW = 64
-
-
-@dataclass(frozen=True, eq=False)
-class TextSplit(Split):
-    """Windows side by side, which in training start at an offset drawn for each epoch.
-
-    A network that answers once per window would learn little from those, so it gets a window at every position.
-    """
-
-    ids: np.ndarray
-    preprocessing: Preprocessing
-    drawn_offset: bool = False
-
-    @property
-    def _window(self) -> int:
-        return window_of(self.preprocessing)
-
-    @property
-    def _stride(self) -> int:
-        return 1 if any(not coding.row for coding in self.preprocessing.targets.values()) else self._window
-
-    def __len__(self) -> int:
-        starts = len(self.ids) - self._window
-        return max(1, starts // self._stride) if self.drawn_offset else (starts - 1) // self._stride + 1
-
-    @property
-    def block_size(self) -> int:
-        return max(1, BLOCK_BYTES // (8 * self._window))
-
-    def fetch(self, samples: np.ndarray, epoch: Epoch | None) -> SampleBlock:
-        offsets = min(self._stride, len(self.ids) - self._window - (len(self) - 1) * self._stride)
-        offset = epoch.random(Purpose.OFFSET).integers(offsets) if epoch else 0
-        windows = sliding_window_view(self.ids, self._window + 1)[samples * self._stride + offset]
-        inputs = dict.fromkeys(self.preprocessing.inputs, windows[:, :-1].astype(np.float32))
-        targets = {
-            name: (windows[:, 1:] if coding.row else windows[:, -1]).astype(np.float32)
-            for name, coding in self.preprocessing.targets.items()
-        }
-        return SampleBlock(inputs, targets, np.arange(len(samples), dtype=np.int32))
 
 
 def window_of(preprocessing: Preprocessing) -> int:
@@ -75,12 +35,27 @@ def read_text(path: Path, encoding: str | None) -> str:
     return unicodedata.normalize("NFC", text)
 
 
-def text_split(preprocessing: Preprocessing, text: str, source: str) -> TextSplit:
-    ids, window = preprocessing.encode_text(text, source), window_of(preprocessing)
-    if len(ids) <= window:
+def text_split(preprocessing: Preprocessing, ids: np.ndarray, source: str, training: bool = False) -> Split:
+    """Windows side by side, which in training start at an offset drawn for each epoch.
+
+    A network that answers once per window would learn little from those, so it gets a window at every position.
+    """
+    window = window_of(preprocessing)
+    starts = len(ids) - window
+    if starts <= 0:
         message = f"{source} has {counted(len(ids), 'character')}, but a window of {window} needs {window + 1}"
         raise NnspecError(message, "use a longer text, or a shorter input")
-    return TextSplit(ids, preprocessing)
+    windows = sliding_window_view(ids, window + 1)
+
+    def field(view: np.ndarray) -> Field:
+        return computed(starts, view.shape[1:], np.float32, lambda rows: view[rows].astype(np.float32))
+
+    codings = preprocessing.targets
+    inputs = dict.fromkeys(preprocessing.inputs, field(windows[:, :-1]))
+    targets = {name: field(windows[:, 1:] if coding.row else windows[:, -1]) for name, coding in codings.items()}
+    stride = window if all(coding.row for coding in codings.values()) else 1
+    offsets = min(stride, starts) if training else 1
+    return Split(inputs, targets, np.arange(0, starts - offsets + 1, stride), offsets=offsets)
 
 
 class Corpus:
@@ -99,11 +74,15 @@ class Corpus:
         self._symbols = "".join(sorted(set().union(*self._texts.values())))
 
     def preprocessing(self, request: DataRequest, inherited: Preprocessing | None) -> Preprocessing:
-        name, want = only(request.inputs, "input", self._source), request.inputs[0]
+        name, requested = only(request.inputs, "input", self._source), request.inputs[0]
         symbols = inherited.vocabulary if inherited and inherited.vocabulary else self._symbols
-        shape = want.shape or (self._settings.window or min(DEFAULT_WINDOW, len(self._texts["train"]) - 1),)
-        if len(shape) != 1 or shape[0] != (self._settings.window or shape[0]) or (want.ids or np.inf) < len(symbols):
-            declared = f"{list(shape)} of {want.ids}" if want.ids else str(list(shape))
+        shape = requested.shape or (self._settings.window or min(DEFAULT_WINDOW, len(self._texts["train"]) - 1),)
+        if (
+            len(shape) != 1
+            or shape[0] != (self._settings.window or shape[0])
+            or (requested.ids or np.inf) < len(symbols)
+        ):
+            declared = f"{list(shape)} of {requested.ids}" if requested.ids else str(list(shape))
             message = f"{self._source} has {counted(len(symbols), 'symbol')}, but input {name!r} is {declared}"
             raise NnspecError(message, f"declare  input {name}: [{self._settings.window or shape[0]}] of classes")
         targets = {}
@@ -114,27 +93,25 @@ class Corpus:
                 message += f" of {[*shape, len(symbols)]} or {[len(symbols)]}, but it is {list(output)}"
                 raise NnspecError(message, "end the network with  dense(classes) -> softmax")
             targets[target.name] = TargetCoding("classes", output, tuple(symbols))
-        inputs = {name: InputCoding(shape, ids=want.ids or len(symbols))}
+        inputs = {name: InputCoding(shape, ids=requested.ids or len(symbols))}
         return Preprocessing("text", inputs, targets, symbols, encoding=self._settings.encoding)
 
     def dataset(self, request: DataRequest, inherited: Preprocessing | None) -> Dataset:
         preprocessing, warnings = self.preprocessing(request, inherited), list[str]()
-        texts = self._cut(window_of(preprocessing), warnings)
-        splits = {
-            part: text_split(preprocessing, text, self._source if part == "train" else f"the {part} text")
-            for part, text in texts.items()
-        }
-        splits["train"] = replace(splits["train"], drawn_offset=True)
-        counts = np.bincount(splits["train"].ids, minlength=len(preprocessing.vocabulary or ""))
-        shares = floats(counts / counts.sum())
+        symbols, splits, fingerprint = preprocessing.vocabulary or "", {}, dict[str, str]()
+        for part, text in self._cut(window_of(preprocessing), warnings).items():
+            source = self._source if part == "train" else f"the {part} text"
+            ids = preprocessing.encode_text(text, source)
+            splits[part] = text_split(preprocessing, ids, source, training=part == "train")
+            if part == "train":
+                shares = floats(np.bincount(ids, minlength=len(symbols)) / len(ids))
+            if part != "test":
+                fingerprint |= {f"{part} characters": f"{len(ids):,}", f"{part} values": digest(ids)}
         targets = {name: replace(coding, baseline=shares) for name, coding in preprocessing.targets.items()}
-        fingerprint = {"symbols": listed(preprocessing.vocabulary or "", 200)}
-        for part in splits.keys() - {"test"}:
-            fingerprint[f"{part} characters"] = f"{len(splits[part].ids):,}"
-            fingerprint[f"{part} values"] = digest(splits[part].ids)
+        fingerprint = {"symbols": listed(symbols, 200)} | fingerprint
         return Dataset(splits, replace(preprocessing, targets=targets), fingerprint, warnings, [], {})
 
-    def _cut(self, window: int, warnings: list[str]) -> Mapping[str, str]:
+    def _cut(self, window: int, warnings: list[str]) -> dict[str, str]:
         text = self._texts["train"]
         held = round(len(text) * self._settings.validation_fraction)
         if held > window:

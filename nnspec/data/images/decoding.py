@@ -1,17 +1,55 @@
-"""One image file, as a viewer shows it. Training and predicting both come through here."""
+"""Image files as arrays. Training and predicting both come through here."""
 
+import functools
+import math
+import os
 from collections import Counter
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
+from itertools import repeat
+from pathlib import Path
+from typing import IO, Any
 
 import numpy as np
 from PIL import Image, ImageOps
 
 from nnspec.config.request import Shape
+from nnspec.data.cache import decoded
+from nnspec.data.fields import Field, computed
+from nnspec.data.progress import progress_bar
 from nnspec.errors import NnspecError
 
 LARGEST_SIDE = 224  # of an input whose size is left to the images
 _MODES = {1: "L", 3: "RGB", 4: "RGBA"}
+_FILES_AT_ONCE = 64
+_WORTH_KEEPING = 2**20  # bytes of pixels
+_WORTH_THREADS = 2**14  # bytes in a file; smaller ones keep Python busier than the decoder
+
+
+def stack(
+    folder: Path, files: Sequence[str], read: Callable[[str, Shape], np.ndarray], row: Shape, dtype: str, progress: bool
+) -> Field:
+    """A row for each file. All are decoded when the first is asked for."""
+
+    def decode(stream: IO[bytes]) -> dict[str, Any]:
+        with (
+            progress_bar(f"Reading {folder}", len(files), progress) as advance,
+            ThreadPoolExecutor(os.cpu_count()) as pool,
+        ):
+            each = pool.map if Path(files[0]).stat().st_size > _WORTH_THREADS else map
+            for start in range(0, len(files), _FILES_AT_ONCE):
+                for pixels in each(read, files[start : start + _FILES_AT_ONCE], repeat(row)):
+                    stream.write(pixels.tobytes())
+                advance(start)
+        return {"shape": (len(files), *row), "dtype": dtype}
+
+    @functools.cache
+    def stored() -> Field:
+        keep = len(files) * math.prod(row) > _WORTH_KEEPING
+        return decoded(decode, files, (str(folder.resolve()), read.__name__, row), keep)[0]
+
+    return computed(len(files), row, dtype, lambda rows: stored()[rows])
 
 
 @contextmanager

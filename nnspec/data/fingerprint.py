@@ -1,0 +1,41 @@
+"""What identifies a data set, so that a run is resumed only on the data that it began with."""
+
+import hashlib
+import math
+from collections.abc import Mapping
+
+import numpy as np
+
+from nnspec.config.data import DataSettings
+from nnspec.data.fields import Field, row_bytes, row_chunks
+from nnspec.data.parts import listed
+from nnspec.data.preprocessing import Preprocessing
+
+
+def digest(*arrays: np.ndarray) -> str:
+    return hashlib.sha256(b"".join(array.tobytes() for array in arrays)).hexdigest()[:16]
+
+
+def describe_coding(settings: DataSettings, preprocessing: Preprocessing) -> dict[str, str]:
+    described = {"augment": str(list(settings.augment)), "normalize": str(settings.normalize)}
+    if preprocessing.schema:
+        described["input columns"] = listed((feature.column for feature in preprocessing.schema.features), 100)
+    scalings = [coding.scale or () for coding in preprocessing.inputs.values()]
+    for name, coding in preprocessing.targets.items():
+        described[f"target of {name}"] = listed(coding.classes or coding.columns, 100) or "numbers"
+        scalings.append((*(coding.mean or ()), *(coding.std or ())))
+    return described | {"scaling values": digest(*(np.array(scaling, np.float32) for scaling in scalings))}
+
+
+def sample_hashes(fields: Mapping[str, Field], rows: np.ndarray) -> np.ndarray:
+    """A uint64 for each row. This reads, and so checks, every value."""
+    hashes = np.zeros(len(rows), np.uint64)
+    for number, field in enumerate(fields.values()):
+        size = row_bytes(field)
+        word = math.gcd(size, 8)
+        weights = np.random.PCG64(number).random_raw((2, size // word)) | np.uint64(1)
+        for some in row_chunks(np.arange(len(rows)), size):
+            words = np.ascontiguousarray(field[rows[some]]).reshape(len(some), -1).view(f"u{word}") * weights[0]
+            words ^= words >> np.uint64(32)  # or else two flipped sign bits would cancel
+            hashes[some[0] : some[-1] + 1] += words @ weights[1]
+    return hashes
