@@ -27,7 +27,7 @@ def load(
     from nnspec.model import Model
     from nnspec.storage.loading import open_source
 
-    return Model(open_source(path, overrides), seed, threads)
+    return Model(open_source(path, overrides), threads, seed=seed)
 
 
 def compile(
@@ -37,7 +37,7 @@ def compile(
     from nnspec.model import Model
     from nnspec.storage.loading import source_from_text
 
-    return Model(source_from_text(text, overrides), seed, threads)
+    return Model(source_from_text(text, overrides), threads, seed=seed)
 
 
 def __getattr__(name: str) -> Any:

@@ -19,3 +19,8 @@ class ShapeError(NnspecError):
     def __init__(self, code: str, message: str, help: str | None = None) -> None:
         super().__init__(message, help)
         self.code = code
+
+
+def itemized(title: str, faults: list[str], most: int = 6) -> str:
+    more = [f"and {len(faults) - most} more"] if len(faults) > most else []
+    return "\n  ".join([title, *faults[:most], *more])

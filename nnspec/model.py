@@ -2,31 +2,46 @@
 
 from __future__ import annotations
 
+import logging
 import math
 import threading
 from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import replace
 from numbers import Integral
 from os import PathLike
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any, TypeVar
 
 import numpy as np
 
+from nnspec.backends import open_backend
+from nnspec.data.dataset import Dataset, Samples
 from nnspec.data.preprocessing import Preprocessing
+from nnspec.data.samples import encode
+from nnspec.data.source import DataSource
 from nnspec.errors import NnspecError
-from nnspec.frontend.spec import Spec
 from nnspec.graph.network import Network
 from nnspec.runtime import generation, inference, predictions
-from nnspec.runtime.learner import Learner
+from nnspec.runtime.checks import checked_weights, named_inputs
+from nnspec.runtime.engine import Engine
 from nnspec.runtime.minibatch import Arrays
-from nnspec.runtime.predictions import Answers
+from nnspec.runtime.predictions import PARTS, Answers
 from nnspec.storage import loading, model_file
 from nnspec.storage.loading import ModelSource
-from nnspec.training import fitting, run
+from nnspec.storage.pretrained import Pretrained
+from nnspec.training import checkpoints, fitting, run
+from nnspec.training.baselines import no_change
 from nnspec.training.process_group import ProcessGroup
-from nnspec.training.progress import History
+from nnspec.training.progress import History, Progress
+from nnspec.training.resolved import ResolvedModel, TrainKeys, resolve
 from nnspec.training.run import Run
-from nnspec.training.trainer import Watcher
+from nnspec.training.trainer import Trainer, Watcher, evaluator
+
+if TYPE_CHECKING:
+    import networkx as nx
+
+log = logging.getLogger(__name__)
+T = TypeVar("T")
 
 
 class Model:
@@ -35,45 +50,77 @@ class Model:
     Code is compiled when it is first needed. Threads may share a model; its calls then take turns.
     """
 
-    def __init__(
-        self, source: ModelSource, seed: int | None = None, threads: int | None = None, progress: bool = False
-    ) -> None:
-        """`progress` draws a bar on standard error while data loads."""
+    def __init__(self, source: ModelSource, threads: int | None = None, progress: bool = False, **keys: Any) -> None:
+        """`keys` override the train block's, unless they are None. `progress` draws a bar while data loads."""
         if threads is not None and not (isinstance(threads, Integral) and threads >= 1):
             raise NnspecError(f"threads must be a whole number of 1 or more, not {threads!r}")
-        self.learner = Learner(source, seed, threads and int(threads), progress)
-        self._lock = threading.RLock()
+        self.spec = spec = source.spec
+        self.is_trained = source.weights is not None or spec.train.init_from is not None
+        self._source, self._threads, self._shows_progress = source, threads and int(threads), progress
+        self._keys = {key: value for key, value in keys.items() if value is not None}
+        self._lock, self._progress = threading.RLock(), Progress()
+        self._resolved: ResolvedModel | None = None  # until the first `fit`, if only that can give the sizes
+        self._dataset: Dataset | None = None
+        self._engine: Engine | None = None
         self._forward: inference.Forward | None = None
-        if not self.learner.awaits_data:
-            self.learner.network  # noqa: B018  (a spec's mistakes show now, not at the first call)
+        if spec.has_data or source.data_shapes or not spec.needs_data:
+            self._resolved, self._dataset = resolve(source, self._keys, self._data() if spec.has_data else None)
 
     def __repr__(self) -> str:
-        size = "sizes still open" if self.learner.awaits_data else f"{self.network.params:,} weights"
+        size = f"{self.network.params:,} weights" if self._resolved else "sizes still open"
         return f"<nnspec.Model {self.spec.name}: {size}>"
 
     def _repr_html_(self) -> str | None:
         from nnspec.viz.notebook import network_html
 
-        return None if self.learner.awaits_data else network_html(self.network)
+        return network_html(self.network) if self._resolved else None
 
     def __reduce__(self) -> tuple:
         """A pickle holds what a model file does."""
         with self._lock:
-            return _unpickled, (self.state, self.learner.header(), self.learner.threads)
+            return _unpickled, (self.state, self.resolved.header(), self._threads)
 
     @property
-    def spec(self) -> Spec:
-        return self.learner.spec
+    def resolved(self) -> ResolvedModel:
+        """While the sizes are open, this raises the error that says which."""
+        return self._resolved or resolve(self._source, self._keys, None)[0]
+
+    @property
+    def engine(self) -> Engine:
+        """The weights are drawn, or handed over from their file, when they are first needed."""
+        with self._lock:
+            if self._engine is None:
+                model = self.resolved
+                given = self._source.weights or (
+                    model.pretrained.weights_for(model.network) if model.pretrained else {}
+                )
+                self._engine = Engine(model.network, open_backend(self._threads), given, model.settings.seed)
+                self._source = replace(self._source, weights=None)
+            return self._engine
+
+    @property
+    def dataset(self) -> Dataset:
+        """The spec's own data, which is read when it is first needed."""
+        with self._lock:
+            self._dataset = self._dataset or self.resolved.prepare(self._data())
+            return self._dataset
 
     @property
     def network(self) -> Network:
-        return self.learner.network
+        return self.resolved.network
+
+    @property
+    def graph(self) -> nx.DiGraph:
+        """The network as a networkx graph, with a node for each layer."""
+        return self.network.graph
 
     @property
     def preprocessing(self) -> Preprocessing:
-        """How `predict` and `evaluate` read data."""
-        with self._lock:
-            return self.learner.preprocessing
+        """How `predict` and `evaluate` read data: as in the last training, or as a first one would."""
+        model = self.resolved
+        return model.preprocessing or (
+            self.dataset.preprocessing if self.spec.has_data else model.array_preprocessing()
+        )
 
     @property
     def classes(self) -> np.ndarray | None:
@@ -84,29 +131,34 @@ class Model:
     def weights(self) -> Arrays:
         """A copy of each trained weight, in the order written and in PyTorch's layouts."""
         with self._lock:
-            return self.learner.engine.read(name for name, held in self.network.parameters.items() if held.trained)
+            return self.engine.read(name for name, weight in self.network.parameters.items() if weight.trained)
 
     @property
     def state(self) -> Arrays:
         """The weights, with batchnorm's running statistics."""
         with self._lock:
-            return self.learner.state()
+            return self.engine.state()
 
     def set_weights(self, weights: Mapping[str, Any]) -> None:
         """Takes any keys of `state`. If one is wrong, none is set."""
         with self._lock:
-            self.learner.set_weights(weights)
+            self.engine.write(checked_weights(self.network, weights))
+            self.is_trained = True
+
+    def set_preprocessing(self, preprocessing: Preprocessing) -> None:
+        with self._lock:
+            self._resolved = replace(self.resolved, preprocessing=preprocessing, pretrained=None)
 
     def forward(self, x: Any) -> Any:
         """The bare network in inference mode, on a batch of any size. Several outputs come as a dict."""
         with self._lock:
-            self._forward = self._forward or inference.Forward(self.learner.engine)
+            self._forward = self._forward or inference.Forward(self.engine)
             return single(self._forward(x))
 
     def backward(self, x: Any, y: Any = None) -> tuple[float, Arrays]:
         """The mean loss of the bare network in training mode, and its gradient for each weight. Changes nothing."""
         with self._lock:
-            return fitting.backward(self.learner, x, y)
+            return fitting.backward(self.resolved, self.engine, x, y, self._progress.step)
 
     def fit(
         self, x: Any = None, y: Any = None, *, validation: Any = None, watchers: Sequence[Watcher] = (), **keys: Any
@@ -116,7 +168,15 @@ class Model:
         `keys` are those of the train block. `validation` is a fraction of the arrays, or a pair (x, y).
         """
         with self._lock:
-            return fitting.fit(self.learner, x, y, validation, keys, watchers)
+            model, dataset = self._fit_data(x, y, validation, self._keys | keys)
+            if "init_from" in keys and model.settings.init_from:
+                self.set_weights(Pretrained.read(model.settings.init_from).weights_for(model.network))
+            trainer = Trainer(model, dataset, self.engine, self._progress, ProcessGroup())
+            self._adopt(trainer)
+            if "loss" in keys:
+                self._keys = self._keys | {"loss": keys["loss"]}
+                self._resolved = self.resolved.with_keys(self._keys)
+            return fitting.fit(trainer, None if "schedule" in keys else self.resolved.settings, watchers)
 
     def train(
         self,
@@ -129,27 +189,44 @@ class Model:
         """A whole run on the spec's data, saved in a run folder as it goes. It ends with the best weights."""
         from nnspec.viz.report import write_report
 
-        with self._lock:
-            done = run.train(
-                self.learner, None if out is None else Path(out), resume, watchers, group or ProcessGroup()
-            )
-            if done.trainer.group.leads:
-                write_report(done, self.spec, self.learner.dataset)
+        group = group or ProcessGroup()
+        with self._lock, run.opened(self.spec.name, out, resume, group) as (folder, checkpoint):
+            with group.leader_first():
+                if group.leads:
+                    run.require_room(self.resolved)
+                if checkpoint:
+                    checkpoints.check(checkpoint, self.resolved, self.dataset)
+                trainer = Trainer(self.resolved, self.dataset, self.engine, Progress(), group)
+                trainer.compile_validation()
+            self._adopt(trainer)
+            done = run.train(trainer, folder, checkpoint, watchers)
+            if group.leads:
+                write_report(done)
             return done
 
     def predict(self, data: Any = None) -> Any:
         """Classes by name, or numbers in the target's units. `data` is a path, or values as in training."""
-        return single(self.answer(data).predictions)
+        with self._lock:
+            return single(inference.joined([piece.predictions for piece in self.answers(data)]))
 
     def answer(self, data: Any = None, layer: str | None = None) -> Answers:
-        """As `predict`, with the raw outputs and the samples' labels; or the values of any one step."""
+        """As `predict`, with the raw outputs and the samples' labels; or the values of any one layer."""
         with self._lock:
-            return predictions.answer(self.learner, data, layer)
+            return Answers.joined(list(self.answers(data, layer)))
+
+    def answers(self, data: Any = None, layer: str | None = None) -> Iterator[Answers]:
+        """As `answer`, in consecutive pieces of a bounded size."""
+        with self._lock:
+            samples, _ = self._samples(data, None, targets=False)
+            return self._in_turns(predictions.answers(self.engine, self.preprocessing, samples, layer))
 
     def evaluate(self, data: Any = None, y: Any = None) -> dict[str, Any]:
         """The loss and metrics, beside a naive baseline's. Without data, on the model's own that it saw least."""
         with self._lock:
-            return predictions.evaluate(self.learner, data, y)
+            preprocessing, (samples, source) = self.preprocessing, self._samples(data, y, targets=True)
+            report = evaluator(self.engine, self.resolved.task(preprocessing), preprocessing).report(samples.split)
+            unchanged = no_change(preprocessing, samples.split)
+            return {"data": source} | report | ({"no_change": unchanged} if unchanged else {})
 
     def generate(self, prompt: str, length: int = 200, temperature: float = 1.0, seed: int = 0) -> str:
         """The prompt and `length` more symbols. Temperature 0 takes the likeliest each time."""
@@ -160,24 +237,80 @@ class Model:
         if length < 0 or seed < 0 or not 0 <= temperature < math.inf:
             raise NnspecError("the length, the temperature and the seed must each be 0 or more")
         with self._lock:
-            preprocessing = self.learner.preprocessing
+            preprocessing = self.preprocessing
             ids = preprocessing.encode_text(prompt, "the prompt")
             if not len(ids):
                 raise NnspecError("the prompt is empty", "give at least one symbol to go on from")
-            for some in generation.continuation(self.learner.engine, ids, length, temperature, seed):
-                yield preprocessing.decode_text(some)
+            yield from map(
+                preprocessing.decode_text, generation.continuation(self.engine, ids, length, temperature, seed)
+            )
 
     def save(self, path: str | PathLike[str]) -> None:
         """One file that stands alone: the weights, the spec and the preprocessing."""
         with self._lock:
-            model_file.write(Path(path), self.state, self.learner.header())
+            model_file.write(Path(path), self.state, self.resolved.header())
 
     def export(self, path: str | PathLike[str]) -> list[Path]:
         """Writes FILE.onnx, or FILE.py for a PyTorch module with its weights beside it. Gives the files written."""
         from nnspec.export import Contents, export
 
         with self._lock:
-            return export(Contents.of(self.learner), Path(path))
+            return export(Contents.of(self), Path(path))
+
+    def _data(self) -> DataSource:
+        if not self.spec.has_data:
+            raise NnspecError(
+                f"{self.spec.name} names no data", 'add  data { path = "..." }  to the spec, or give some'
+            )
+        return DataSource(self.spec.data, self._shows_progress)
+
+    def _fit_data(self, x: Any, y: Any, validation: Any, keys: TrainKeys) -> tuple[ResolvedModel, Dataset]:
+        """The model under these keys, and its data. If the spec leaves sizes open, this data settles them."""
+        if x is None and (y is not None or validation is not None):
+            raise NnspecError("fit takes `y` and `validation` only with `x`; without it, the spec's data block decides")
+        data = self._data() if x is None else fitting.array_source(self.spec, self._named(x), y, validation)
+        model, dataset = (self._resolved.with_keys(keys), None) if self._resolved else resolve(self._source, keys, data)
+        self._resolved = self._resolved or model.with_keys(self._keys)
+        if x is None and model.settings.loss == self._resolved.settings.loss:
+            return model, self.dataset
+        dataset = dataset or model.prepare(data)
+        if isinstance(validation, tuple | list):
+            held_out = encode(dataset.preprocessing, self._named(validation[0]), validation[1], targets=True)
+            dataset = replace(dataset, splits={**dataset.splits, "validation": held_out.split})
+        return model, dataset
+
+    def _named(self, x: Any) -> Any:
+        return named_inputs(self.network, x) if self._resolved else x
+
+    def _adopt(self, trainer: Trainer) -> None:
+        """From here on, the weights belong to the trainer's data."""
+        self.set_preprocessing(trainer.dataset.preprocessing)
+        self._progress, self.is_trained = trainer.progress, True
+
+    def _samples(self, data: Any, y: Any, targets: bool) -> tuple[Samples, str]:
+        """The samples, and what to call them. Without data, they are the model's own that it has seen least of."""
+        if data is None:
+            folder = None if self.spec.has_data else self._source.folder
+            dataset = run.recorded_dataset(folder, self.resolved, self._shows_progress) if folder else self.dataset
+            part = next(name for name in PARTS if dataset.splits.get(name))
+            if not targets:
+                log.info(f"no data was named, so these are the predictions for {PARTS[part]}")
+            return dataset.labelled(part), PARTS[part]
+        data = Path(data) if isinstance(data, PathLike) else self._named(data)
+        samples = encode(self.preprocessing, data, y, targets=targets, progress=self._shows_progress)
+        for warning in samples.warnings:
+            log.warning(warning)
+        name = str(data) if isinstance(data, str | Path) else "the data given"
+        return samples, f"{PARTS[samples.part]} of {name}" if samples.part else name
+
+    def _in_turns(self, pieces: Iterator[T]) -> Iterator[T]:
+        """Holds the lock while a piece is made, and never while the caller has it."""
+        while True:
+            with self._lock:
+                piece = next(pieces, None)
+            if piece is None:
+                return
+            yield piece
 
 
 def single(by_output: Arrays) -> Any:
@@ -186,4 +319,4 @@ def single(by_output: Arrays) -> Any:
 
 
 def _unpickled(state: Arrays, header: dict[str, Any], threads: int | None) -> Model:
-    return Model(loading.restored(state, header, {}), threads=threads)
+    return Model(loading.restored(state, header, {}), threads)

@@ -117,25 +117,22 @@ class _Estimator(BaseEstimator):
         request = spec.request()
         if len(request.inputs) != 1 or len(request.targets) != 1:
             raise MismatchError("an estimator needs a network with one input and one target")
-        (want,) = request.inputs
+        (given,) = request.inputs
         data_shapes = DataShapes(
-            {want.name: want.shape or x.shape[1:]}, {want.name: want.ids} if want.ids else {}, classes
+            {given.name: given.shape or x.shape[1:]}, {given.name: given.ids} if given.ids else {}, classes
         )
         seed = self.random_state
         if seed is not None and not isinstance(seed, Integral):
             seed = check_random_state(seed).randint(2**31)
-        return Model(
-            ModelSource(spec, data_shapes=data_shapes),
-            None if seed is None else int(seed),
-            self.threads or _allowed_threads(),
-        )
+        threads = self.threads or _allowed_threads()
+        return Model(ModelSource(spec, data_shapes=data_shapes), threads, seed=None if seed is None else int(seed))
 
     def _train(self, model: Model, x: np.ndarray, y: np.ndarray, **coding: Any) -> Self:
         """`coding` tells the model what y was made from, so that it is of use by itself: saved, or exported."""
         history = model.fit(_samples(model, x), y, validation=self.validation)
         fitted = model.preprocessing
         targets = {name: replace(target, **coding) for name, target in fitted.targets.items()}
-        model.learner.fitted = replace(fitted, targets=targets)
+        model.set_preprocessing(replace(fitted, targets=targets))
         self.model_, self.history_ = model, history
         return self
 
@@ -238,7 +235,7 @@ class Regressor(RegressorMixin, _Estimator):
 
 
 def _target(model: Model) -> TargetRequest:
-    return model.learner.objective(model.learner.settings).request.targets[0]
+    return model.resolved.objective.request.targets[0]
 
 
 def _unsuited(found: str, target: TargetRequest, ending: str) -> MismatchError:

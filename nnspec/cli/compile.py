@@ -2,13 +2,17 @@
 
 import time
 from pathlib import Path
-from typing import Annotated
+from typing import TYPE_CHECKING, Annotated
 
 import typer
 
 from nnspec.cli.opening import open_model
 from nnspec.cli.options import Json, Set, SpecPath, Threads
 from nnspec.cli.output import print_json, refuse_to_replace, say
+
+if TYPE_CHECKING:
+    from nnspec.backends.protocol import Executable
+    from nnspec.model import Model
 
 
 def compile_(
@@ -22,11 +26,10 @@ def compile_(
 ) -> None:
     """Write the generated module of a training step, and fill the cache with its kernels."""
     from nnspec.storage.model_file import write_atomically
-    from nnspec.training.precompile import precompile
 
     refuse_to_replace(output, spec)
     start = time.monotonic()
-    source = precompile(open_model(spec, set_, threads=threads).learner)
+    source = _main_program(open_model(spec, set_, threads=threads)).source
     if output:
         write_atomically(output, source.encode())
     if json:
@@ -34,3 +37,28 @@ def compile_(
     elif not output:
         print(source, end="")
     say(f"compiled in {time.monotonic() - start:.1f} s" + (f"; the module is {output}" if output else ""))
+
+
+def _main_program(model: "Model") -> "Executable":
+    """A training step; or inference, if there is nothing to train or a `step` layer blocks the gradient."""
+    from nnspec.runtime import inference
+    from nnspec.training.process_group import ProcessGroup
+    from nnspec.training.progress import Progress
+    from nnspec.training.steppers import stepper
+    from nnspec.training.trainer import Trainer
+
+    resolved, path, task = model.resolved, model.spec.data.path, model.resolved.task()
+    ends = {output.step for output in model.network.outputs}
+    if not task.learned or any(layer.kind == "step" and name not in ends for name, layer in task.network.steps.items()):
+        return inference.outputs(model.engine).program(1)[0]
+    if model.spec.has_data and (path is None or path.exists()):
+        trainer = Trainer(resolved, model.dataset, model.engine, Progress(), ProcessGroup())
+        trainer.compile_validation()
+        return trainer.stepper.program
+    if path:
+        say(f"{path} does not exist, so this is compiled for arrays of floats")
+    resolved.check_trainable()
+    batch = resolved.settings.batch
+    return stepper(
+        model.engine, task, resolved.settings, task.chunk if batch == "all" else batch, ProcessGroup()
+    ).program

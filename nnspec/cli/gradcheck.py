@@ -17,7 +17,7 @@ def gradcheck(spec: SpecPath, seed: Seed = None, threads: Threads = None, set_: 
     model = open_model(spec, set_, seed, threads)
     steps = {held.step for held in model.network.parameters.values() if held.trained}
     with progress_bar("checking", len(steps), shown=True) as done:
-        checks = checking.gradcheck(model.learner, done)
+        checks = checking.gradcheck(model.resolved, model.engine, done)
     failed = [check.step for check in checks if not check.ok]
     if json:
         layers = [asdict(check) | {"ok": check.ok} for check in checks]

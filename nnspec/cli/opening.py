@@ -20,14 +20,15 @@ def open_model(
     seed: int | None = None,
     threads: int | None = None,
     data: Path | None = None,
+    epochs: int | None = None,
 ) -> Model:
     from nnspec.model import Model
     from nnspec.storage.loading import open_source
 
     changes = {**overrides(settings), **({"data.path": data} if data else {})}
-    return Model(open_source(path, changes), seed, threads, progress=True)
+    return Model(open_source(path, changes), threads, progress=True, seed=seed, epochs=epochs)
 
 
 def warn_if_untrained(model: Model, path: Path) -> None:
-    if model.learner.has_random_weights and any(held.random for held in model.network.parameters.values()):
+    if not model.is_trained and any(held.random for held in model.network.parameters.values()):
         log.warning(f"{path} is a spec, so its weights are random; for trained ones, give a run folder or a model file")

@@ -10,7 +10,6 @@ from nnspec.cli.output import console, say
 from nnspec.cli.tables import figure, print_table
 from nnspec.data.parts import listed
 from nnspec.data.target_coding import TargetCoding
-from nnspec.runtime.learner import Learner
 from nnspec.training.progress import Record
 from nnspec.training.trainer import Trainer, Watcher
 
@@ -19,12 +18,10 @@ LONG_RUN, LINE_SECONDS = 200, 0.25  # a run of more epochs than this gets at mos
 
 
 class Display(Watcher):
-    def __init__(self, learner: Learner) -> None:
-        self._learner = learner
-        self._bar: Any = None
+    _bar: Any = None
 
     def started(self, trainer: Trainer) -> None:
-        _say_resolved(self._learner, trainer)
+        _say_resolved(trainer)
         self._since = time.monotonic()
         if sys.stderr.isatty():
             from rich.progress import Progress
@@ -61,8 +58,8 @@ def _is_shown(name: str, record: Record) -> bool:
     return record[name] is not None and name not in ("epoch", "step", "lr", "val_mae") and not is_repeat
 
 
-def _say_resolved(learner: Learner, trainer: Trainer) -> None:
-    dataset, task, settings = learner.dataset, trainer.job.task, trainer.settings
+def _say_resolved(trainer: Trainer) -> None:
+    dataset, task, settings = trainer.dataset, trainer.task, trainer.settings
     if columns := dataset.columns:
         more = [(f"and {len(columns) - MOST_COLUMNS} more", "")] if len(columns) > MOST_COLUMNS else []
         print_table(["column", "read as"], [*columns[:MOST_COLUMNS], *more], words=2, stderr=True)

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from dataclasses import dataclass
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
@@ -11,7 +11,9 @@ from nnspec.config.request import DataRequest
 from nnspec.data.preprocessing import Preprocessing
 from nnspec.data.tables.schema import Feature
 from nnspec.graph.network import Network, NetworkInput, NetworkOutput
-from nnspec.runtime.learner import Learner
+
+if TYPE_CHECKING:
+    from nnspec.model import Model
 
 
 @dataclass(frozen=True)
@@ -21,14 +23,14 @@ class Contents:
     preprocessing: Preprocessing
 
     @classmethod
-    def of(cls, learner: Learner) -> Contents:
+    def of(cls, model: Model) -> Contents:
         """Weights that start at random or at zero owe nothing to a spec's data, so they go as the bare network."""
-        network, weights = learner.network, learner.state()
+        network, weights = model.network, model.state
         is_random = any(parameter.random for parameter in network.parameters.values())
-        if learner.has_random_weights and (is_random or not any(map(np.any, weights.values()))):
-            inputs_alone = DataRequest(learner.objective(learner.settings).request.inputs, targets=())
+        if not model.is_trained and (is_random or not any(map(np.any, weights.values()))):
+            inputs_alone = DataRequest(model.resolved.objective.request.inputs, targets=())
             return cls(network, weights, Preprocessing.bare(inputs_alone))
-        return cls(network, weights, learner.preprocessing)
+        return cls(network, weights, model.preprocessing)
 
     def metadata(self) -> dict[str, Any]:
         """Plain values by key. Where there are several inputs or outputs, keys start with one's name."""

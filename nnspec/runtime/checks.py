@@ -15,16 +15,21 @@ from nnspec.runtime.minibatch import Arrays
 
 def checked_inputs(network: Network, x: Any) -> Arrays:
     """`x` is a batch; for several inputs, a dict of batches by name, or a tuple of them in the order written."""
-    wanted = network.inputs
-    given = by_name([one.name for one in wanted], x)
-    inputs = {one.name: _checked_input(one, given[one.name]) for one in wanted}
+    declared = network.inputs
+    given = _by_name([one.name for one in declared], x)
+    inputs = {one.name: _checked_input(one, given[one.name]) for one in declared}
     if len({len(values) for values in inputs.values()}) > 1:
         counts = ", ".join(f"{name} has {len(values)}" for name, values in inputs.items())
         raise NnspecError(f"the inputs differ in their number of samples: {counts}")
     return inputs
 
 
-def by_name(names: list[str], given: Any) -> Mapping[str, Any]:
+def named_inputs(network: Network, x: Any) -> Any:
+    """A tuple of arrays for several inputs becomes a dict."""
+    return _by_name([one.name for one in network.inputs], x) if isinstance(x, tuple) and len(network.inputs) > 1 else x
+
+
+def _by_name(names: list[str], given: Any) -> Mapping[str, Any]:
     if not isinstance(given, Mapping):
         if len(names) == 1:
             return {names[0]: given}
@@ -35,20 +40,20 @@ def by_name(names: list[str], given: Any) -> Mapping[str, Any]:
     raise NnspecError(f"the network takes {', '.join(names)}", "give a dict with an array for each of these names")
 
 
-def _checked_input(wanted: NetworkInput, given: Any) -> np.ndarray:
-    values = _numbers(given, f"input {wanted.name!r}")
-    if values.shape[1:] != wanted.shape:
-        if not values.ndim or _without_ones(values.shape[1:]) != _without_ones(wanted.shape):
-            shape = ", ".join(map(str, wanted.shape))
-            help = "for one sample, add the batch's axis: x[None]" if values.shape == wanted.shape else None
-            message = f"input {wanted.name!r} takes a batch of shape [n, {shape}], but is given {list(values.shape)}"
+def _checked_input(declared: NetworkInput, given: Any) -> np.ndarray:
+    values = _numbers(given, f"input {declared.name!r}")
+    if values.shape[1:] != declared.shape:
+        if not values.ndim or _without_ones(values.shape[1:]) != _without_ones(declared.shape):
+            shape = ", ".join(map(str, declared.shape))
+            help = "for one sample, add the batch's axis: x[None]" if values.shape == declared.shape else None
+            message = f"input {declared.name!r} takes a batch of shape [n, {shape}], but is given {list(values.shape)}"
             raise NnspecError(message, help)
-        values = values.reshape(len(values), *wanted.shape)
-    if wanted.ids and values.size and not _are_ids(values, wanted.ids):
-        place = np.argwhere(~((values >= 0) & (values < wanted.ids) & (values == np.floor(values))))[0]
-        found = f"sample {place[0]} holds {values[tuple(place)]:g}"
-        raise NnspecError(f"input {wanted.name!r} takes ids from 0 to {wanted.ids - 1}, but {found}")
-    values = np.ascontiguousarray(values, wanted.dtype)
+        values = values.reshape(len(values), *declared.shape)
+    if declared.ids and values.size and not _are_ids(values, declared.ids):
+        position = np.argwhere(~((values >= 0) & (values < declared.ids) & (values == np.floor(values))))[0]
+        found = f"sample {position[0]} holds {values[tuple(position)]:g}"
+        raise NnspecError(f"input {declared.name!r} takes ids from 0 to {declared.ids - 1}, but {found}")
+    values = np.ascontiguousarray(values, declared.dtype)
     return values if values.flags.aligned else values.copy()
 
 
@@ -82,8 +87,3 @@ def checked_weights(network: Network, given: Mapping[str, Any]) -> Arrays:
         if weights[name].shape != shape:
             raise NnspecError(f"{name} has the shape {list(shape)}, but is given {list(weights[name].shape)}")
     return weights
-
-
-def itemized(title: str, faults: list[str], most: int = 6) -> str:
-    more = [f"and {len(faults) - most} more"] if len(faults) > most else []
-    return "\n  ".join([title, *faults[:most], *more])

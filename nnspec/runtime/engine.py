@@ -8,9 +8,12 @@ from typing import Any, TypeVar
 
 import numpy as np
 
-from nnspec.backends import Backend
+from nnspec.backends.protocol import Backend
 from nnspec.data.preprocessing import Preprocessing
 from nnspec.graph.network import Network
+from nnspec.ir.sources import Variable
+from nnspec.ir.tensor import Tensor
+from nnspec.resources import require_memory
 from nnspec.runtime.minibatch import Arrays, scaling_variables
 
 CHUNK_BYTES = 64 * 2**20
@@ -19,12 +22,15 @@ T = TypeVar("T")
 
 
 class Engine:
-    def __init__(self, network: Network, backend: Backend) -> None:
-        self.network = network
-        self.backend = backend
+    def __init__(self, network: Network, backend: Backend, weights: Arrays, seed: int) -> None:
+        """Weights that are not given start at random."""
+        require_copies(network, 2, "holding")  # a weight is copied as it enters compiled code
+        self.network, self.backend = network, backend
         self.has_slots = False  # whether an optimizer has left anything in its variables
         self._compiled: dict[Hashable, Any] = {}
         self._constants: Arrays = {}
+        for name, parameter in network.parameters.items():
+            self.write({name: weights[name] if name in weights else parameter.initial(seed)})
 
     def once(self, key: Hashable, build: Callable[[], T]) -> T:
         if key not in self._compiled:
@@ -33,6 +39,9 @@ class Engine:
 
     def read(self, names: Iterable[str]) -> Arrays:
         return {name: np.asarray(self.backend.read(name), np.float32, order="C") for name in names}
+
+    def state(self) -> Arrays:
+        return self.read(self.network.parameters)
 
     def write(self, values: Mapping[str, np.ndarray]) -> None:
         for name, value in values.items():
@@ -48,8 +57,18 @@ class Engine:
     def scale_pixels(self, preprocessing: Preprocessing) -> None:
         for name in pixel_inputs(preprocessing):
             coding = preprocessing.inputs[name]
-            for held, values in zip(scaling_variables(name), (coding.scale or 1, coding.shift or 0)):
-                self.hold({held: np.broadcast_to(values, coding.shape[0]).reshape(-1, 1, 1)})
+            for variable, values in zip(scaling_variables(name), (coding.scale or 1, coding.shift or 0)):
+                self.hold({variable: np.broadcast_to(values, coding.shape[0]).reshape(-1, 1, 1)})
+
+
+def name_of(variable: Tensor) -> str:
+    assert isinstance(variable.op, Variable)
+    return variable.op.name
+
+
+def require_copies(network: Network, copies: int, purpose: str) -> None:
+    help = "use a smaller network or batch: `nnspec inspect` shows where the size is"
+    require_memory(copies * 4 * network.params, f"{purpose} {network.params:,} weights", help)
 
 
 def pixel_inputs(preprocessing: Preprocessing) -> tuple[str, ...]:

@@ -14,10 +14,9 @@ from nnspec.ir.sources import State, feed, variable
 from nnspec.ir.tensor import Origin, Tensor, originating
 from nnspec.ir.types import INT32, Batch, Time
 from nnspec.ir.views import broadcast, reshape
-from nnspec.runtime.engine import Engine
+from nnspec.runtime.engine import Engine, name_of
 from nnspec.runtime.inference import inference
 from nnspec.runtime.minibatch import input_table
-from nnspec.training import programs
 
 SYMBOLS_PER_CALL = 512
 
@@ -34,17 +33,19 @@ def continuation(
 
 def _carrying_state(engine: Engine, prompt: np.ndarray, noises: Iterator[np.ndarray]) -> Iterator[np.ndarray]:
     capacity, symbols = engine.backend.capacity(1), engine.network.outputs[0].shape[-1]
-    stage = engine.once("one symbol's stage", lambda: _one_symbol(engine.network, capacity))
-    program = engine.once("one symbol", lambda: engine.backend.compile(stage))
-    engine.write({programs.name_of(kept): np.zeros(kept.shape) for kept in stage.updates})
+    program = engine.once("one symbol's program", lambda: _one_symbol(engine.network, capacity))
+    executable = engine.once("one symbol", lambda: engine.backend.compile(program))
+    engine.write({name_of(kept): np.zeros(kept.shape) for kept in program.updates})
     known = prompt[:-1]
     if len(known):
-        program({"given": known, "noise": np.zeros((len(known), symbols), np.float32)}, len(known))
+        executable({"given": known, "noise": np.zeros((len(known), symbols), np.float32)}, len(known))
     start = prompt[-1]
     for noise in noises:
         given = np.full(len(noise), -1, np.int32)
         given[0], start = start, -1
-        yield program({"given": given, "noise": noise}, len(noise))["chosen"].reshape(len(noise), -1)[:, 0].astype(int)
+        yield (
+            executable({"given": given, "noise": noise}, len(noise))["chosen"].reshape(len(noise), -1)[:, 0].astype(int)
+        )
 
 
 def _one_symbol(network: Network, capacity: int) -> Program:

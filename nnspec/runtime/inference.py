@@ -2,12 +2,14 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Callable, Hashable, Iterator
 from functools import lru_cache
 from typing import Any
 
 import numpy as np
 
+from nnspec.backends.protocol import Executable
 from nnspec.errors import NnspecError
 from nnspec.graph.network import Trace
 from nnspec.ir.program import Program
@@ -21,6 +23,7 @@ FEW, SOME, MANY = 8, 64, 256  # besides 1, the batches that a whole data set is 
 CLOSER, MOST_BYTES = (1, 2, 4, 6, 8, 12, 16, 20, 24, 32, 40, 48, 64, 128, MANY), 2**30
 PASS_OVERHEAD = 4  # what one more pass through the weights costs, in samples
 MACS_PER_CALL = 4 * 10**9  # about a tenth of a second, so that Ctrl-C is seen to
+PIECE_BYTES = 2**25  # the most that one call returns, unless one batch is more
 LEAST_MACS = 10**5  # counted for any sample, which bounds the rows of a call
 FLOAT32 = np.dtype(np.float32)
 Select = Callable[[Trace, Minibatch], dict[str, Tensor]]
@@ -32,32 +35,34 @@ class Inference:
     def __init__(self, engine: Engine, pixels: tuple[str, ...], select: Select) -> None:
         self._engine, self._pixels, self._select = engine, pixels, select
         self._some, self._many = chunk_size(engine.network, SOME), chunk_size(engine.network, MANY)
-        self._most = self._many * max(1, MACS_PER_CALL // (self._many * (engine.network.macs + LEAST_MACS)))
-        self._programs: dict[int, tuple[Any, int]] = {}
+        largest = 4 * max(math.prod(layer.shape) for layer in engine.network.steps.values())
+        affordable = min(MACS_PER_CALL // (engine.network.macs + LEAST_MACS), PIECE_BYTES // largest)
+        self._most = self._many * max(1, affordable // self._many)
+        self._programs: dict[int, tuple[Executable, int]] = {}
         self._in_order = lru_cache(64)(lambda count: _call_for(*self._closest(count), np.arange(count)))
 
-    def program(self, count: int) -> tuple[Any, int]:
+    def program(self, count: int) -> tuple[Executable, int]:
         """The program that suits a data set of this many samples, and its capacity."""
         few_to_spare = -count % self._many <= count // 8
         return self._for(1 if count <= 1 else FEW if count <= 2 * FEW else self._many if few_to_spare else self._some)
 
-    def _closest(self, count: int) -> tuple[Any, int]:
+    def _closest(self, count: int) -> tuple[Executable, int]:
         held = sum(program.memory_bytes for program, _ in self._programs.values())
         sizes = [size for size in CLOSER if size <= self._many] if held < MOST_BYTES else list(self._programs)
         return self._for(min(sizes, key=lambda size: -(-count // size) * (size + PASS_OVERHEAD)))
 
-    def _for(self, samples: int) -> tuple[Any, int]:
+    def _for(self, samples: int) -> tuple[Executable, int]:
         if samples not in self._programs:
             capacity = self._engine.backend.capacity(samples)
             batch = Minibatch(self._engine.network, capacity, self._pixels)
-            stage = Program(self._select(self._engine.network.trace(batch.inputs), batch))
-            self._programs[samples] = self._engine.backend.compile(stage), capacity
+            program = Program(self._select(self._engine.network.trace(batch.inputs), batch))
+            self._programs[samples] = self._engine.backend.compile(program), capacity
         return self._programs[samples]
 
     def whole(self, tables: Arrays, count: int) -> Arrays:
         """The results for all `count` rows of the tables. A small batch takes the least Python that will do."""
         if not 0 < count <= self._most:
-            return self._none(tables) if not count else joined(list(self._slices(tables, count)))
+            return self._none(tables) if not count else joined(list(self.pieces(tables, np.arange(count), count)))
         program, tables["rows"] = self._in_order(count)
         results = program(tables, len(tables["rows"]))
         for name, values in results.items():
@@ -71,11 +76,6 @@ class Inference:
             program, filled = _call_for(*self.program(among), some)
             results = program(tables | {"rows": filled}, len(filled))
             yield {name: _samples(values, len(some)) for name, values in results.items()}
-
-    def _slices(self, tables: Arrays, count: int) -> Iterator[Arrays]:
-        for start in range(0, count, self._most):
-            some = {name: values[start : start + self._most] for name, values in tables.items()}
-            yield self.whole(some, min(self._most, count - start))
 
     def _none(self, tables: Arrays) -> Arrays:
         blank = {name: np.zeros((1, *values.shape[1:]), values.dtype) for name, values in tables.items()}
@@ -97,7 +97,7 @@ class Forward:
         return self._run.whole(tables, len(tables[self._table]))
 
 
-def _call_for(program: Any, capacity: int, rows: np.ndarray) -> tuple[Any, np.ndarray]:
+def _call_for(program: Executable, capacity: int, rows: np.ndarray) -> tuple[Executable, np.ndarray]:
     steps = -(-len(rows) // capacity)
     return program, padded_rows(rows[None], steps * capacity).reshape(steps, capacity)
 

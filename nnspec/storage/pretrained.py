@@ -11,13 +11,12 @@ import numpy as np
 from nnspec.config.train import WeightsFile
 from nnspec.data.parts import listed
 from nnspec.data.preprocessing import Preprocessing
-from nnspec.errors import NnspecError
+from nnspec.errors import NnspecError, itemized
 from nnspec.graph.network import Network
 from nnspec.graph.nodes import LayerNode
-from nnspec.runtime.checks import itemized
-from nnspec.runtime.minibatch import Arrays
 from nnspec.storage import model_file
 from nnspec.storage.loading import MODEL_FILE
+from nnspec.storage.model_file import Arrays
 
 COUNTERS = "num_batches_tracked"  # PyTorch keeps one for each batchnorm, and nothing reads it
 

@@ -87,9 +87,9 @@ def record_data(folder: Path, data: DataSettings, seed: int, fingerprint: dict[s
     write_atomically(folder / RECORD, json.dumps(record, indent=1).encode())
 
 
-def recorded_data(folder: Path | None) -> tuple[DataSettings, int, dict[str, str]]:
+def recorded_data(folder: Path) -> tuple[DataSettings, int, dict[str, str]]:
     """The data's settings, the seed of its split, and its fingerprint."""
-    if folder is None or not (folder / RECORD).exists():
+    if not (folder / RECORD).exists():
         raise NnspecError("a model file does not know where its data is", "name the data, or give the run's folder")
     try:
         record = json.loads((folder / RECORD).read_bytes())

@@ -13,7 +13,6 @@ from nnspec.ir.reductions import total
 from nnspec.ir.scalar import where
 from nnspec.runtime.engine import Engine
 from nnspec.runtime.minibatch import Batches, input_table, target_table
-from nnspec.training import programs
 from nnspec.training.process_group import ProcessGroup
 from nnspec.training.programs import Pass, Task
 from nnspec.training.progress import Progress
@@ -23,15 +22,20 @@ LARGE_VALUE = 100
 
 
 class Finding(NamedTuple):
-    place: str
+    source: str
     help: str | None = None
 
 
 def check_batch(task: Task, batch: int) -> None:
     """A variance taken from one value would be the first thing to go wrong."""
-    for held in task.network.parameters.values():
-        step = task.network.steps[held.step]
-        if batch == 1 and not held.trained and step.name not in task.frozen and math.prod(step.shape) == held.shape[0]:
+    for parameter in task.network.parameters.values():
+        step = task.network.steps[parameter.step]
+        if (
+            batch == 1
+            and not parameter.trained
+            and step.name not in task.frozen
+            and math.prod(step.shape) == parameter.shape[0]
+        ):
             raise NnspecError(f"{step.name} cannot normalise a batch of one sample", "use a larger batch, or layernorm")
 
 
@@ -41,7 +45,7 @@ def explain(
     """`batch` is the one whose loss was not finite, and the weights are still those that met it."""
     mine = _in_data(batch) or _in_weights(engine) or _in_steps(engine, task, capacity, batch)
     found = next(filter(None, group.gather(mine)), Finding(f"it arose in the loss, {task.objective.text}"))
-    message = f"the loss is not finite at step {progress.step + 1}, in epoch {progress.epoch + 1}: {found.place}"
+    message = f"the loss is not finite at step {progress.step + 1}, in epoch {progress.epoch + 1}: {found.source}"
     return NnspecError(message, found.help or _likely_cause(task, batch, progress))
 
 
@@ -54,9 +58,9 @@ def _in_data(batch: Batches) -> Finding | None:
 
 
 def _in_weights(engine: Engine) -> Finding | None:
-    for name, held in engine.network.parameters.items():
+    for name, parameter in engine.network.parameters.items():
         if not np.isfinite(engine.read([name])[name]).all():
-            step = engine.network.steps[held.step]
+            step = engine.network.steps[parameter.step]
             help = f"{DIVERGED}; in a formula, sqrt and log have no finite gradient at 0"
             return Finding(f"it arose in {step.name} ({step.description}), where {name} is not finite", help)
     return None
@@ -67,10 +71,9 @@ def _in_steps(engine: Engine, task: Task, capacity: int, batch: Batches) -> Find
     for name in task.network.steps:
         if values := forward.trace.values.get(name):
             faults[name] = forward.batch.total(total(where(abs(values) < math.inf, 0, 1), range(1, values.rank)))
-    stage = Program(faults)
-    program = engine.backend.compile(stage)
+    program = engine.backend.compile(Program(faults))
     for start in range(0, batch.rows.shape[1], capacity):
-        counts = program(batch.part(start, start + capacity).feeds(capacity, programs.is_random(stage)))
+        counts = program(batch.part(start, start + capacity).feeds(capacity, random=True))
         for name in faults:
             if counts[name][0]:
                 step = task.network.steps[name]

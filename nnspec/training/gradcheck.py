@@ -11,9 +11,10 @@ import numpy as np
 from nnspec.backends.interpreter import Interpreter
 from nnspec.ir.program import Program
 from nnspec.layers.shapes import extent, feature_count
-from nnspec.runtime.learner import Learner
+from nnspec.runtime.engine import Engine
 from nnspec.runtime.minibatch import Arrays, Batches, tables
 from nnspec.training.programs import Pass, Task
+from nnspec.training.resolved import ResolvedModel
 from nnspec.training.steppers import Gradients
 
 TOLERANCE = 1e-3
@@ -38,21 +39,21 @@ class Check:
         return self.error < TOLERANCE
 
 
-def gradcheck(learner: Learner, checked: Callable[[int], None] | None = None) -> list[Check]:
+def gradcheck(model: ResolvedModel, engine: Engine, checked: Callable[[int], None] | None = None) -> list[Check]:
     """A check for each step that has weights. `checked` is told how many are done."""
-    task, engine = learner.task(learner.settings, None), learner.engine
-    learner.check(task, learner.settings, SAMPLES)
+    task = model.task()
+    model.check_trainable()
     by_step: dict[str, list[str]] = {}
     for name, held in task.network.parameters.items():
         if held.trained:
             by_step.setdefault(held.step, []).append(name)
     gradients = Gradients(engine, task, SAMPLES, [name for names in by_step.values() for name in names])
-    rng, start = np.random.default_rng(learner.settings.seed), learner.state()
+    rng, start = np.random.default_rng(model.settings.seed), engine.state()
     best: dict[str, Check] = {}
     try:
         for _ in range(DRAWS):
             if pending := {step: names for step, names in by_step.items() if step not in best or not best[step].ok}:
-                trial = _Trial(learner, task, gradients, start, rng)
+                trial = _Trial(engine, task, gradients, start, rng)
                 for done, (step, names) in enumerate(pending.items(), 1):
                     found = trial.check(step, names)
                     best[step] = found if step not in best or found.error < best[step].error else best[step]
@@ -66,18 +67,18 @@ def gradcheck(learner: Learner, checked: Callable[[int], None] | None = None) ->
 class _Trial:
     """A random batch, and weights moved a little, off the kinks that zeros and whole numbers sit on."""
 
-    def __init__(self, learner: Learner, task: Task, gradients: Gradients, start: Arrays, rng: np.random.Generator):
+    def __init__(self, engine: Engine, task: Task, gradients: Gradients, start: Arrays, rng: np.random.Generator):
         self._rng, self._slopes = rng, gradients.results
         parameters = task.network.parameters
         moved = {
             name: start[name] + rng.normal(0, 0.01, start[name].shape) for name in start if parameters[name].trained
         }
         self._weights = start | {name: values.astype(np.float32) for name, values in moved.items()}
-        counts = {want.name: feature_count(want.shape or ()) for want in task.objective.request.targets}
+        counts = {target.name: feature_count(target.shape or ()) for target in task.objective.request.targets}
         constants = task.objective.class_weights({name: rng.dirichlet([5] * n) for name, n in counts.items()})
         batch = Batches(_random_tables(task, rng), np.arange(SAMPLES)[None], SAMPLES, seed=int(rng.integers(2**31)))
-        learner.engine.hold(constants)
-        learner.engine.write(self._weights)
+        engine.hold(constants)
+        engine.write(self._weights)
         gradients.compute(batch)
         self._whole = _length([self._slopes[name] for name in moved])
 
@@ -118,12 +119,12 @@ def _random_tables(task: Task, rng: np.random.Generator) -> Arrays:
     for one in task.network.inputs:
         size = (SAMPLES, *one.shape)
         inputs[one.name] = rng.integers(one.ids, size=size) if one.ids else rng.uniform(0.01, 2, size)
-    for want in task.objective.request.targets:
-        shape = want.shape or ()
-        if want.kind == "classes":
-            targets[want.name] = rng.integers(feature_count(shape), size=(SAMPLES, *extent(shape)))
-        elif want.kind == "binary":
-            targets[want.name] = rng.integers(2, size=(SAMPLES, *shape))
+    for target in task.objective.request.targets:
+        shape = target.shape or ()
+        if target.kind == "classes":
+            targets[target.name] = rng.integers(feature_count(shape), size=(SAMPLES, *extent(shape)))
+        elif target.kind == "binary":
+            targets[target.name] = rng.integers(2, size=(SAMPLES, *shape))
         else:
-            targets[want.name] = rng.normal(size=(SAMPLES, *shape))
+            targets[target.name] = rng.normal(size=(SAMPLES, *shape))
     return {name: values.astype(np.float32) for name, values in tables(inputs, targets).items()}

@@ -95,7 +95,7 @@ class ProcessGroup:
 
 
 def join() -> ProcessGroup:
-    """The team that this process was launched in."""
+    """The group that this process was launched in."""
     size_name = next((name for name in LAUNCHERS if name in os.environ), None)
     launched = int(os.environ[size_name]) if size_name else 1
     if launched == 1 and (size_name or "PMIX_RANK" not in os.environ):

@@ -1,4 +1,4 @@
-"""The stages of training: a whole step in one, or its gradients and its update apart."""
+"""The programs of training: a whole step in one, or its gradients and its update apart."""
 
 from __future__ import annotations
 
@@ -15,13 +15,15 @@ from nnspec.ir.autodiff import gradient
 from nnspec.ir.program import Program
 from nnspec.ir.reductions import total
 from nnspec.ir.scalar import minimum, sqrt, where
-from nnspec.ir.sources import Input, Variable, feed, variable
+from nnspec.ir.sources import Input, feed, variable
 from nnspec.ir.tensor import Origin, Tensor, originating
 from nnspec.ir.types import INT32
 from nnspec.layers.scope import Training
+from nnspec.runtime.engine import chunk_size, name_of
 from nnspec.runtime.minibatch import Minibatch
 from nnspec.training.objective import Objective, Scores
 
+LARGEST_CHUNK = 1024
 FAILED = "a loss was not finite"
 
 
@@ -41,6 +43,11 @@ class Task:
     @property
     def learned(self) -> list[str]:
         return [name for name, held in self.network.parameters.items() if held.trained and held.step not in self.frozen]
+
+    @property
+    def chunk(self) -> int:
+        """How many samples to take at a time, where a batch can be cut."""
+        return chunk_size(self.network, LARGEST_CHUNK)
 
     @property
     def normalizes_batches(self) -> bool:
@@ -127,10 +134,5 @@ def fed_as(name: str) -> str:
     return f"result for {name}"
 
 
-def name_of(kept: Tensor) -> str:
-    assert isinstance(kept.op, Variable)
-    return kept.op.name
-
-
-def is_random(stage: Program) -> bool:
-    return any(node.op == Input("keys", INT32) for node in stage.nodes)
+def is_random(program: Program) -> bool:
+    return any(node.op == Input("keys", INT32) for node in program.nodes)

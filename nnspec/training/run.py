@@ -4,19 +4,24 @@ from __future__ import annotations
 
 import logging
 import math
-from collections.abc import Sequence
-from contextlib import ExitStack
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from dataclasses import dataclass
+from os import PathLike
 from pathlib import Path
 
-from nnspec.data.dataset import Dataset
+from nnspec.data.dataset import Dataset, differences
+from nnspec.data.source import DataSource
 from nnspec.errors import NnspecError
-from nnspec.runtime.learner import Learner
-from nnspec.storage import checkpoints, model_file, run_folder
-from nnspec.storage.checkpoints import Checkpoints
+from nnspec.formulas.optimizers import slot_count
+from nnspec.runtime.engine import require_copies
+from nnspec.storage import model_file, run_folder
 from nnspec.storage.loading import MODEL_FILE
+from nnspec.training import checkpoints
+from nnspec.training.checkpoints import Checkpoint, CheckpointWriter
 from nnspec.training.process_group import ProcessGroup
-from nnspec.training.progress import History, Progress
+from nnspec.training.progress import History
+from nnspec.training.resolved import ResolvedModel
 from nnspec.training.tensorboard import TensorBoard
 from nnspec.training.trainer import Trainer, Watcher
 
@@ -40,43 +45,58 @@ class Run:
             log.info(f"passed: expect {expectation.text}")
 
 
-def train(learner: Learner, out: Path | None, resume: bool, watchers: Sequence[Watcher], group: ProcessGroup) -> Run:
-    """Leaves the learner with the weights of the model file. Only the leading rank touches the folder."""
-    settings, learner.progress = learner.settings, Progress()
+@contextmanager
+def opened(
+    name: str, out: str | PathLike[str] | None, resume: bool, group: ProcessGroup
+) -> Iterator[tuple[Path, Checkpoint | None]]:
+    """The run's folder, and the checkpoint to go on from. Only the leading rank touches the folder."""
     if group.leads:
-        learner.check_room_for_run()
-    with ExitStack() as stack:
-        folder, saved = Path(), None
-        with group.leader_first():
-            if group.leads:
-                folder = stack.enter_context(run_folder.claimed(learner.spec.name, out, resume))
-                saved = checkpoints.read(folder, learner) if resume else None
-                if settings.tensorboard:
-                    watchers = [*watchers, TensorBoard(folder / "tensorboard")]
-            dataset = learner.dataset
-            trainer = learner.trainer(dataset, settings, group, first_step=0)
-            if dataset.validation:
-                trainer.evaluator.compile(dataset.validation)
-        if any(other != dataset.fingerprint for other in group.gather(dataset.fingerprint)):
-            raise NnspecError("the ranks have read different data", "give every host the same files")
-
-        folder, saved = group.from_leader((folder, saved))
-        trainer.keeps_best, trainer.progress.horizon = True, trainer.last_step
-        if saved:
-            checkpoints.restore(trainer, *saved)
-            saved = None
-        _warn_of_idle_settings(trainer)
-        if group.leads:
-            _run_and_save(trainer, Checkpoints(folder, learner, dataset), watchers, folder)
-        else:
-            trainer.run()
-        if trainer.best:
-            learner.engine.write(trainer.best)
-        metrics = _metrics(trainer, dataset) if settings.expectations else {}
-        return Run(folder, History(trainer.progress.history), trainer, metrics)
+        with run_folder.claimed(name, None if out is None else Path(out), resume) as folder:
+            yield group.from_leader((folder, checkpoints.read(folder) if resume else None))
+    else:
+        yield group.from_leader((Path(), None))
 
 
-def _run_and_save(trainer: Trainer, saver: Checkpoints, watchers: Sequence[Watcher], folder: Path) -> None:
+def require_room(model: ResolvedModel) -> None:
+    """Beside training's own: the best weights, validation's, and each checkpoint as arrays and as bytes."""
+    kept = 1 + slot_count(model.settings.optimizer.name, model.settings.optimizer.arguments)
+    require_copies(model.network, 3 * kept + 2, "training and saving")
+
+
+def train(trainer: Trainer, folder: Path, checkpoint: Checkpoint | None, watchers: Sequence[Watcher]) -> Run:
+    """Leaves the engine with the weights of the model file."""
+    group, fingerprint = trainer.group, trainer.dataset.fingerprint
+    if any(other != fingerprint for other in group.gather(fingerprint)):
+        raise NnspecError("the ranks have read different data", "give every host the same files")
+    trainer.keeps_best, trainer.progress.horizon = True, trainer.last_step
+    if checkpoint:
+        checkpoints.restore(trainer, checkpoint)
+    _warn_of_idle_settings(trainer)
+    if group.leads:
+        _run_and_save(trainer, folder, watchers)
+    else:
+        trainer.run()
+    if trainer.best:
+        trainer.engine.write(trainer.best)
+    metrics = _metrics(trainer) if trainer.settings.expectations else {}
+    return Run(folder, History(trainer.progress.history), trainer, metrics)
+
+
+def recorded_dataset(folder: Path, model: ResolvedModel, shows_progress: bool) -> Dataset:
+    """The data of an earlier run, split as it was then."""
+    settings, seed, fingerprint = run_folder.recorded_data(folder)
+    dataset = DataSource(settings, shows_progress).prepare(model.objective.request, seed, model.preprocessing)
+    ignored = {"augment": ""}  # it is not recorded, since it plays no part in evaluation
+    if changes := differences(fingerprint | ignored, dataset.fingerprint | ignored):
+        message = f"{settings.path} has changed since the run, so its rows cannot be split as they were: {changes[0]}"
+        raise NnspecError(message, "name the data to use")
+    return dataset
+
+
+def _run_and_save(trainer: Trainer, folder: Path, watchers: Sequence[Watcher]) -> None:
+    saver = CheckpointWriter(folder, trainer)
+    if trainer.settings.tensorboard:
+        watchers = [*watchers, TensorBoard(folder / "tensorboard")]
     try:
         trainer.run([saver, *watchers])
     except KeyboardInterrupt:
@@ -96,13 +116,14 @@ def _warn_of_idle_settings(trainer: Trainer) -> None:
     settings, horizon = trainer.settings, trainer.progress.horizon
     if settings.schedule.name == "cosine" and trainer.last_step > horizon:
         log.warning(f"the cosine schedule keeps its horizon of {horizon:,} steps, and then stays at its floor")
-    if not trainer.job.counts_steps and (settings.validate_every or 1) > (settings.epochs or math.inf):
+    if not trainer.counts_steps and (settings.validate_every or 1) > (settings.epochs or math.inf):
         log.warning(f"validate_every counts epochs unless `steps` is given, and there are only {settings.epochs}")
 
 
-def _metrics(trainer: Trainer, dataset: Dataset) -> dict[str, float]:
+def _metrics(trainer: Trainer) -> dict[str, float]:
     """Plain names are for the test set, else the validation rows, else the training rows."""
     named = " ".join(expectation.text for expectation in trainer.settings.expectations)
+    dataset = trainer.dataset
     plain = dataset.test or dataset.validation or dataset.train
     splits = {"": plain, "val_": dataset.validation, "train_": dataset.train}
     metrics = {}

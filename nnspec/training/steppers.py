@@ -5,19 +5,18 @@ from __future__ import annotations
 import math
 import time
 from abc import ABC, abstractmethod
-from typing import Any
 
 import numpy as np
 
+from nnspec.backends.protocol import Executable
 from nnspec.config.train import TrainSettings
-from nnspec.runtime.engine import Engine, chunk_size
+from nnspec.runtime.engine import Engine
 from nnspec.runtime.minibatch import Arrays, Batches
 from nnspec.training import programs
 from nnspec.training.process_group import ProcessGroup
 from nnspec.training.programs import Learning, Task
 
 CALL_SECONDS = 0.1  # Ctrl-C and the progress bar are seen to between calls
-LARGEST_CHUNK = 1024
 
 
 class Gradients:
@@ -25,25 +24,22 @@ class Gradients:
 
     def __init__(self, engine: Engine, task: Task, samples: int, names: list[str]) -> None:
         self.capacity = engine.backend.capacity(samples)
-        stage = programs.gradients_only(task, self.capacity, names)
-        self.program = engine.backend.compile(stage)
-        self._random = programs.is_random(stage)
+        program = programs.gradients_only(task, self.capacity, names)
+        self.program = engine.backend.compile(program)
+        self._random = programs.is_random(program)
         self._statistics = {name for name, held in task.network.parameters.items() if not held.trained}
-        outputs = stage.outputs
+        outputs = program.outputs
         ends = np.cumsum([node.size for node in outputs.values()])
         self.flat = np.zeros(ends[-1], np.float32)
         parts = np.split(self.flat, ends[:-1])
         self.results = {name: part.reshape(outputs[name].shape) for name, part in zip(outputs, parts)}
-
-    def feeds(self, batch: Batches) -> Arrays:
-        return batch.feeds(self.capacity, self._random)
 
     def compute(self, batch: Batches) -> None:
         """Each part of a batch adds its share, so that the results of all parts sum to the whole's."""
         self.flat[:] = 0
         for start in range(0, batch.rows.shape[1], self.capacity):
             chunk = batch.part(start, start + self.capacity)
-            for name, values in self.program(self.feeds(chunk)).items():
+            for name, values in self.program(chunk.feeds(self.capacity, self._random)).items():
                 self.results[name] += (
                     values[0] * (chunk.rows.size / batch.size) if name in self._statistics else values[0]
                 )
@@ -53,11 +49,9 @@ class Stepper(ABC):
     """`program` holds the forward and backward passes."""
 
     learning: Learning
-    program: Any
+    program: Executable
     capacity: int
-
-    def __init__(self) -> None:
-        self.steps_per_call = 1
+    steps_per_call = 1
 
     def __call__(self, batches: Batches, rates: np.ndarray, optimizer_steps: int) -> Arrays:
         """Each step's totals. `optimizer_steps` is how many the optimizer has taken before these."""
@@ -74,19 +68,14 @@ class Stepper(ABC):
     def _take(self, batches: Batches, scalars: Arrays) -> Arrays:
         """A step whose loss is not finite changes nothing, and nor do those after it."""
 
-    @abstractmethod
-    def profile(self, batch: Batches) -> list:
-        """The back end's timings of the passes. It may change the weights."""
-
 
 class WholeSteps(Stepper):
     def __init__(self, engine: Engine, task: Task, settings: TrainSettings, samples: int) -> None:
-        super().__init__()
         self._engine = engine
         self.capacity = engine.backend.capacity(samples)
-        stage, self.learning = programs.whole_step(task, self.capacity, settings)
-        self.program = engine.backend.compile(stage)
-        self._random = programs.is_random(stage)
+        program, self.learning = programs.whole_step(task, self.capacity, settings)
+        self.program = engine.backend.compile(program)
+        self._random = programs.is_random(program)
 
     def _take(self, batches: Batches, scalars: Arrays) -> Arrays:
         totals = self.program(batches.feeds(self.capacity, self._random) | scalars, len(batches))
@@ -94,14 +83,9 @@ class WholeSteps(Stepper):
             self._engine.write({programs.FAILED: np.zeros(())})
         return totals
 
-    def profile(self, batch: Batches) -> list:
-        idle = {name: np.zeros(len(batch), np.float32) for name in ("lr", *self.learning.scalars)}
-        return self.program.profile(batch.feeds(self.capacity, self._random) | idle, len(batch))
-
 
 class SummedSteps(Stepper):
     def __init__(self, engine: Engine, task: Task, settings: TrainSettings, samples: int, group: ProcessGroup) -> None:
-        super().__init__()
         self._group = group
         self._gradients = Gradients(engine, task, samples, task.learned)
         self.capacity, self.program = self._gradients.capacity, self._gradients.program
@@ -124,18 +108,14 @@ class SummedSteps(Stepper):
             self._update(self._fed | {name: values[step : step + 1] for name, values in scalars.items()})
         return totals
 
-    def profile(self, batch: Batches) -> list:
-        return self.program.profile(self._gradients.feeds(batch.part(0, self.capacity)), len(batch))
-
 
 def stepper(engine: Engine, task: Task, settings: TrainSettings, samples: int, group: ProcessGroup) -> Stepper:
     """The stepper for batches of which this process takes at most `samples`, compiled once."""
-    chunk = chunk_size(engine.network, LARGEST_CHUNK)
-    in_chunks = settings.batch == "all" and samples > chunk and not task.normalizes_batches
+    in_chunks = settings.batch == "all" and samples > task.chunk and not task.normalizes_batches
 
     def build() -> Stepper:
         if in_chunks or group.size > 1:
-            return SummedSteps(engine, task, settings, chunk if in_chunks else samples, group)
+            return SummedSteps(engine, task, settings, task.chunk if in_chunks else samples, group)
         return WholeSteps(engine, task, settings, samples)
 
     optimizer = settings.optimizer.name, repr({**settings.optimizer.arguments, "lr": None}), settings.clip

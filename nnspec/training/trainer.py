@@ -2,16 +2,17 @@
 
 from __future__ import annotations
 
+import logging
 import math
 from collections.abc import Iterator, Sequence
 from contextlib import ExitStack
-from dataclasses import dataclass
 
 import numpy as np
 
 from nnspec.config.train import TrainSettings
+from nnspec.data.dataset import Dataset
 from nnspec.data.preprocessing import Preprocessing
-from nnspec.data.splits import Epoch, Positions, Split
+from nnspec.data.splits import Epoch, Positions
 from nnspec.errors import NnspecError
 from nnspec.formulas.schedules import Clock
 from nnspec.runtime.engine import Engine
@@ -22,6 +23,9 @@ from nnspec.training.interrupts import uninterrupted
 from nnspec.training.process_group import ProcessGroup
 from nnspec.training.programs import Task
 from nnspec.training.progress import Progress, Record
+from nnspec.training.resolved import ResolvedModel
+
+log = logging.getLogger(__name__)
 
 
 class Watcher:
@@ -40,40 +44,46 @@ class Watcher:
         """However training ended."""
 
 
-@dataclass(frozen=True)
-class TrainJob:
-    """What to train on, and how."""
-
-    task: Task
-    settings: TrainSettings
-    preprocessing: Preprocessing
-    train: Split
-    validation: Split | None
-    counts_steps: bool  # whether `validate_every` and the schedule are in steps, not epochs
-
-
 class Trainer:
-    """Trains for the settings' epochs or steps, counted from `first_step`."""
+    """Trains for the settings' epochs or steps, counted from where `progress` stands."""
 
-    def __init__(self, engine: Engine, job: TrainJob, progress: Progress, group: ProcessGroup, first_step: int) -> None:
-        self.engine, self.job, self.progress, self.group = engine, job, progress, group
-        self.settings = settings = job.settings
+    def __init__(
+        self, model: ResolvedModel, dataset: Dataset, engine: Engine, progress: Progress, group: ProcessGroup
+    ) -> None:
+        self.model, self.dataset, self.engine, self.progress, self.group = model, dataset, engine, progress, group
+        self.settings = settings = model.settings
+        self.task = task = model.task(dataset.preprocessing)
         self.best: Arrays | None = None
         self.keeps_best = settings.patience is not None
 
-        count = len(job.train)
+        if not (count := len(dataset.train)):
+            raise NnspecError("there are no samples to train on")
+        checked = "checked", task.key, settings.freeze, dataset.preprocessing.kind
+        engine.once(checked, lambda: model.check_trainable(dataset))
+        if model.pretrained:
+            model.pretrained.compare(model.network, dataset.preprocessing)
+        for warning in dataset.warnings:
+            log.warning(warning)
+
         self.batch = count if isinstance(settings.batch, str) else min(settings.batch, count)
-        self._least = 2 if job.task.normalizes_batches else 1  # samples in a batch, or in a rank's part of one
-        diagnosis.check_batch(job.task, self.batch)
+        self._least = 2 if task.normalizes_batches else 1  # samples in a batch, or in a rank's part of one
+        diagnosis.check_batch(task, self.batch)
         self._usable = count - 1 if self._least > 1 and count % self.batch == 1 else count
         self.epoch_steps = math.ceil(self._usable / self.batch)
-        self.first_step, self.last_step = first_step, first_step + self.length(settings)
-        self._unit = 1 if job.counts_steps else self.epoch_steps
+        self.first_step, self.last_step = progress.step, progress.step + self.length(settings)
+        written = model.spec.train  # its intervals keep their unit when only the run's length is overridden
+        is_written = (settings.validate_every, settings.schedule) == (written.validate_every, written.schedule)
+        self.counts_steps = (written if is_written else settings).steps is not None
+        self._unit = 1 if self.counts_steps else self.epoch_steps
         self._interval = self._unit * settings.validate_every if settings.validate_every else None
 
         share = group.largest_share(self.batch, self._least)
-        self.stepper = steppers.stepper(engine, job.task, settings, share, group)
-        self.evaluator = Evaluator(engine, job.task, job.preprocessing, group)
+        self.stepper = steppers.stepper(engine, task, settings, share, group)
+        self.evaluator = evaluator(engine, task, dataset.preprocessing, group)
+
+    def compile_validation(self) -> None:
+        if self.dataset.validation:
+            self.evaluator.compile(self.dataset.validation)
 
     def length(self, settings: TrainSettings) -> int:
         """The steps that these settings ask for."""
@@ -148,7 +158,7 @@ class Trainer:
 
     def batches(self, start: int, stop: int) -> Iterator[Batches]:
         """This rank's part of the batches between two positions of the current epoch."""
-        split, seed = self.job.train, self.settings.seed
+        split, seed = self.dataset.train, self.settings.seed
         epoch = Epoch(seed, self.progress.epoch, self.settings.shuffle)
         most = max(1, split.block_size // self.batch)
         runs = []  # of equal batches: where each starts, its steps and its batches' size
@@ -181,10 +191,10 @@ class Trainer:
             progress.advance(totals, rates[:taken], batches.size)
         if taken < len(batches):
             failed = batches.some(taken, taken + 1)
-            raise diagnosis.explain(self.engine, self.job.task, self.stepper.capacity, failed, self.group, progress)
+            raise diagnosis.explain(self.engine, self.task, self.stepper.capacity, failed, self.group, progress)
 
     def _record(self) -> Record:
-        progress, validation = self.progress, self.job.validation
+        progress, validation = self.progress, self.dataset.validation
         record: Record = {"epoch": progress.epoch + 1, "step": progress.step, "lr": progress.rate}
         record |= {name: total / progress.samples for name, total in progress.totals.items()}
         record |= {f"val_{name}": None for name in progress.totals}
@@ -201,9 +211,18 @@ class Trainer:
             if improved:
                 progress.best_score, progress.best_step = score, progress.step
                 if self.keeps_best and validation:
-                    self.best = self.engine.read(self.engine.network.parameters)
+                    self.best = self.engine.state()
             if score is not None:
                 progress.scores.append(score)
             progress.history.append(record)
             progress.totals, progress.samples = {}, 0
         return record
+
+
+def evaluator(engine: Engine, task: Task, preprocessing: Preprocessing, group: ProcessGroup | None = None) -> Evaluator:
+    """Also gives compiled code the scaling of pixels and the weights of classes."""
+    engine.scale_pixels(preprocessing)
+    codings = {name: preprocessing.targets[name] for name in task.objective.balanced}
+    shares = {name: np.array(one.baseline or [1 / len(one.labels)] * len(one.labels)) for name, one in codings.items()}
+    engine.hold(task.objective.class_weights(shares))
+    return Evaluator(engine, task, preprocessing, group or ProcessGroup())

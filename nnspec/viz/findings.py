@@ -7,7 +7,6 @@ from typing import Any
 
 import numpy as np
 
-from nnspec.data.dataset import Dataset
 from nnspec.data.target_coding import TargetCoding
 from nnspec.runtime.minibatch import Arrays
 from nnspec.runtime.predictions import PARTS
@@ -47,12 +46,13 @@ class Findings:
     mistakes: list[Mistake]  # the worst first
 
 
-def examine(trainer: Trainer, dataset: Dataset) -> Findings:
+def examine(trainer: Trainer) -> Findings:
     """Validation rows come first, since their program is compiled already and a test set should be looked at once."""
+    dataset = trainer.dataset
     part = next(name for name in ("validation", "test", "train") if dataset.splits.get(name))
     split, evaluator = dataset.splits[part], trainer.evaluator
     positions = np.linspace(0, len(split), min(len(split), MOST_SAMPLES), endpoint=False).astype(int)
-    codings, classifying = dataset.preprocessing.targets, trainer.job.task.objective.classifying
+    codings, classifying = dataset.preprocessing.targets, trainer.task.objective.classifying
     tallies = evaluator.new_metrics()
     losses, wrong = [], []
     pairs: dict[str, list[np.ndarray]] = {name: [] for name in tallies}
@@ -76,7 +76,7 @@ def examine(trainer: Trainer, dataset: Dataset) -> Findings:
         for name, tally in tallies.items()
     }
     count = f"{len(positions):,}" + (f" of {len(split):,}" if len(positions) < len(split) else "")
-    mistakes = _mistakes(trainer, dataset, part, worst) if len(worst) else []
+    mistakes = _mistakes(trainer, part, worst) if len(worst) else []
     return Findings(f"{PARTS[part]} ({count} samples)", float(loss.mean(dtype=float)), found, mistakes)
 
 
@@ -85,8 +85,8 @@ def _some(pairs: list[np.ndarray]) -> np.ndarray:
     return values[:: 1 + len(values) // _MOST_PAIRS]
 
 
-def _mistakes(trainer: Trainer, dataset: Dataset, part: str, positions: np.ndarray) -> list[Mistake]:
-    split, source = dataset.splits[part], dataset.parts.get(part)
+def _mistakes(trainer: Trainer, part: str, positions: np.ndarray) -> list[Mistake]:
+    split, source = trainer.dataset.splits[part], trainer.dataset.parts.get(part)
     block = split.block(positions)
     answers = [
         (float(loss), _sample(targets, number), _sample(guesses, number))

@@ -6,7 +6,6 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
-from nnspec.data.dataset import Dataset
 from nnspec.frontend.spec import Spec
 from nnspec.storage.model_file import write_atomically
 from nnspec.storage.run_folder import REPORT
@@ -25,10 +24,10 @@ _POLICY = "default-src 'none'; img-src data:; style-src 'unsafe-inline'"
 _LONGEST_SPEC = 20_000  # characters; a spec with more holds inline data
 
 
-def write_report(run: Run, spec: Spec, dataset: Dataset) -> None:
+def write_report(run: Run) -> None:
     """The run's engine must hold the weights that were saved."""
-    trainer, network = run.trainer, run.trainer.engine.network
-    findings = examine(trainer, dataset)
+    trainer, network, dataset = run.trainer, run.trainer.model.network, run.trainer.dataset
+    findings = examine(trainer)
     kept = next((record for record in run.history if record["step"] == trainer.progress.best_step), None)
     kept = kept if trainer.best else None
     steps = tag("details", tag("summary", "Every step"), step_table(network))
@@ -38,7 +37,7 @@ def write_report(run: Run, spec: Spec, dataset: Dataset) -> None:
         "Worst mistakes": worst_mistakes(findings, dataset.preprocessing),
         "First layer": first_layer(network, trainer.engine.read),
         "Network": [draw(network), steps],
-        "Spec": list(_spec(spec)),
+        "Spec": list(_spec(trainer.model.spec)),
     }
     body = [
         tag("h1", network.name),
@@ -69,11 +68,11 @@ def _weights(run: Run, kept: Record | None) -> str:
 
 
 def _settings(trainer: Trainer) -> str:
-    settings, job = trainer.settings, trainer.job
+    settings = trainer.settings
     schedule = "" if settings.schedule.name == "constant" else f" and the schedule {settings.schedule}"
-    samples = f"{len(job.train):,} samples in batches of {trainer.batch:,}"
+    samples = f"{len(trainer.dataset.train):,} samples in batches of {trainer.batch:,}"
     kept = " Dashes mark the kept weights." if trainer.best else ""
-    return f"Minimising {job.task.objective.text} on {samples}, with {settings.optimizer}{schedule}.{kept}"
+    return f"Minimising {trainer.task.objective.text} on {samples}, with {settings.optimizer}{schedule}.{kept}"
 
 
 def _spec(spec: Spec) -> Iterator[Markup]:

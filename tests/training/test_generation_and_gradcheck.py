@@ -51,7 +51,7 @@ def test_symbols_are_drawn_by_their_probability_at_that_temperature():
 def test_gradcheck_passes_each_step_and_changes_nothing():
     model = nnspec.compile(spec(NOISY, "loss = cross_entropy(weights=balanced)"), threads=1)
     before = model.weights["conv1.weight"]
-    assert [(check.step, check.ok) for check in gradcheck(model.learner)] == [
+    assert [(check.step, check.ok) for check in gradcheck(model.resolved, model.engine)] == [
         ("conv1", True),
         ("batchnorm1", True),
         ("dense1", True),
@@ -62,4 +62,4 @@ def test_gradcheck_passes_each_step_and_changes_nothing():
 def test_gradcheck_catches_a_slightly_wrong_gradient(monkeypatch):
     monkeypatch.setitem(OPERATIONS, "tanh", Operation(np.tanh, (lambda g, y, x: g * (1 - y * y) * 1.02,)))
     model = nnspec.compile(spec("input x: [4]\ndense(5) -> tanh\ndense(3)"), threads=1)
-    assert [check.ok for check in gradcheck(model.learner)] == [False, True]
+    assert [check.ok for check in gradcheck(model.resolved, model.engine)] == [False, True]

@@ -33,11 +33,11 @@ def finished(process):
 def test_any_number_of_ranks_gives_the_same_model_even_across_a_resume():
     spec = write_run(PLAIN, *KEYS)
     alone = command("train", spec, "--out", "alone", "--threads", 1, "--json").json["history"]
-    status, out, err = finished(ranks(3, spec, "--out", "team", "--epochs", 2))
+    status, out, err = finished(ranks(3, spec, "--out", "group", "--epochs", 2))
     assert (status, out.count("model.safetensors"), err.count("epoch 1/2")) == (0, 1, 1), err
-    assert finished(ranks(2, spec, "--out", "team", "--resume"))[0] == 0
-    assert_close(arrays_of(Path("team/checkpoint.safetensors")), arrays_of(Path("alone/checkpoint.safetensors")))
-    history = command("train", spec, "--out", "team", "--resume", "--threads", 1, "--json").json["history"]
+    assert finished(ranks(2, spec, "--out", "group", "--resume"))[0] == 0
+    assert_close(arrays_of(Path("group/checkpoint.safetensors")), arrays_of(Path("alone/checkpoint.safetensors")))
+    history = command("train", spec, "--out", "group", "--resume", "--threads", 1, "--json").json["history"]
     assert history == [pytest.approx(record, rel=1e-4) for record in alone]
 
 
@@ -76,10 +76,10 @@ def test_another_mpis_launcher_is_noticed():
 
 @pytest.mark.parametrize("least", [1, 2])
 def test_shares_cover_each_sample_once(least):
-    team = ProcessGroup()
-    for team.size in range(1, 6):
+    group = ProcessGroup()
+    for group.size in range(1, 6):
         for count in range(least, 13):
-            shares = [team.share(count, least) for team.rank in range(team.size)]
+            shares = [group.share(count, least) for group.rank in range(group.size)]
             assert [sample for share in shares for sample in share] == list(range(count))
             assert all(len(share) >= least for share in shares if share)
-            assert max(map(len, shares)) <= team.largest_share(count, least)
+            assert max(map(len, shares)) <= group.largest_share(count, least)

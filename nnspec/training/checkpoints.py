@@ -5,21 +5,21 @@ from __future__ import annotations
 import io
 import logging
 import time
+from dataclasses import replace
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 from nnspec.argument_types import spelled
 from nnspec.data.csv_output import write_csv
 from nnspec.data.dataset import Dataset, differences
-from nnspec.errors import NnspecError
+from nnspec.errors import NnspecError, itemized
 from nnspec.graph.nodes import LayerNode
-from nnspec.runtime.checks import itemized
-from nnspec.runtime.learner import Learner
 from nnspec.runtime.minibatch import Arrays
 from nnspec.storage import model_file, run_folder
 from nnspec.storage.loading import MODEL_FILE
 from nnspec.training.interrupts import uninterrupted
 from nnspec.training.progress import Record
+from nnspec.training.resolved import ResolvedModel
 from nnspec.training.trainer import Trainer, Watcher
 
 log = logging.getLogger(__name__)
@@ -28,13 +28,18 @@ BEST = ":best"
 SAVING_SHARE, QUICK_SECONDS = 0.1, 1.0
 
 
-class Checkpoints(Watcher):
+class Checkpoint(NamedTuple):
+    path: Path
+    arrays: Arrays
+    header: dict[str, Any]
+
+
+class CheckpointWriter(Watcher):
     """The checkpoint is written first and holds everything, so the other files can always be made again from it."""
 
-    def __init__(self, folder: Path, learner: Learner, dataset: Dataset) -> None:
-        self._folder, self._learner, self._dataset = folder, learner, dataset
-        self._header = learner.header()
-        self._identity = identity(learner)
+    def __init__(self, folder: Path, trainer: Trainer) -> None:
+        self._folder, self._identity = folder, identity(trainer.model)
+        self._header = replace(trainer.model, preprocessing=trainer.dataset.preprocessing).header()
         self._saved_at, self._saving_seconds = time.monotonic(), 0.0
         self._saved: tuple[int, int] | None = None
         self._model_step: int | None = None
@@ -53,16 +58,16 @@ class Checkpoints(Watcher):
             return
         with uninterrupted():
             is_best = trainer.best is not None and progress.best_step == progress.step
-            weights = trainer.best if trainer.best and is_best else self._learner.state()
+            weights = trainer.best if trainer.best and is_best else trainer.engine.state()
             arrays = weights | trainer.engine.read(trainer.stepper.learning.slots)
             if trainer.best and not is_best:
                 arrays |= {name + BEST: values for name, values in trainer.best.items()}
-            run = {"progress": vars(progress), "spec": self._identity, "data": self._dataset.fingerprint}
+            run = {"progress": vars(progress), "spec": self._identity, "data": trainer.dataset.fingerprint}
             model_file.write(self._folder / run_folder.CHECKPOINT, arrays, self._header | {"run": run})
             self._save_model(trainer, weights)
             self._save_metrics(progress.history)
             if self._saved is None:
-                run_folder.record_data(self._folder, self._learner.spec.data, trainer.settings.seed, run["data"])
+                run_folder.record_data(self._folder, trainer.model.spec.data, trainer.settings.seed, run["data"])
         self._saved = progress.step, len(progress.history)
         self._saved_at = time.monotonic()
         self._saving_seconds = self._saved_at - start
@@ -84,13 +89,12 @@ class Checkpoints(Watcher):
         model_file.write_atomically(self._folder / run_folder.METRICS, text.getvalue().encode())
 
 
-def identity(learner: Learner) -> dict[str, str]:
+def identity(model: ResolvedModel) -> dict[str, str]:
     """What must stay as it is for a run to go on. Comments, layout, the run's length and its patience may change."""
-    settings = learner.settings
-    described = {f"step {name}": _described(step) for name, step in learner.network.steps.items()}
-    described["train.loss"] = learner.objective(settings).text
+    described = {f"step {name}": _described(layer) for name, layer in model.network.steps.items()}
+    described["train.loss"] = model.objective.text
     keys = ("optimizer", "schedule", "batch", "shuffle", "clip", "seed", "freeze", "validate_every")
-    return described | {f"train.{key}": str(getattr(settings, key)) for key in keys}
+    return described | {f"train.{key}": str(getattr(model.settings, key)) for key in keys}
 
 
 def _described(step: LayerNode) -> str:
@@ -102,25 +106,30 @@ def _described(step: LayerNode) -> str:
     return f"{step.kind}({arguments}) of {', '.join(step.inputs)}{shared}"
 
 
-def read(folder: Path, learner: Learner) -> tuple[Arrays, dict[str, Any]] | None:
-    """The folder's checkpoint, which must be of this spec and this data."""
+def read(folder: Path) -> Checkpoint | None:
     path = folder / run_folder.CHECKPOINT
     if not path.exists():
         log.info(f"{folder} has no checkpoint yet, so this run starts from the beginning")
         return None
-    arrays, header = model_file.read(path)
-    if "run" not in header:
+    checkpoint = Checkpoint(path, *model_file.read(path))
+    if "run" not in checkpoint.header:
         raise NnspecError(f"{path} is a model, not a checkpoint")
-    changes = differences(header["run"]["spec"], identity(learner))
-    changes += differences(header["run"]["data"], learner.dataset.fingerprint)
-    if changes:
-        message = itemized(f"{folder} cannot be resumed, as this is another run:", changes)
+    return checkpoint
+
+
+def check(checkpoint: Checkpoint, model: ResolvedModel, dataset: Dataset) -> None:
+    """Refuses the checkpoint of another spec or of other data."""
+    run = checkpoint.header["run"]
+    if changes := differences(run["spec"], identity(model)) + differences(run["data"], dataset.fingerprint):
+        message = itemized(f"{checkpoint.path.parent} cannot be resumed, as this is another run:", changes)
         raise NnspecError(message, "give the same spec, data and options as before, or start anew with another --out")
-    return arrays, header
 
 
-def restore(trainer: Trainer, arrays: Arrays, header: dict[str, Any]) -> None:
-    vars(trainer.progress).update(header["run"]["progress"])
+def restore(trainer: Trainer, checkpoint: Checkpoint) -> None:
+    """Empties the checkpoint's arrays, so that they are not held twice."""
+    arrays = checkpoint.arrays
+    vars(trainer.progress).update(checkpoint.header["run"]["progress"])
     trainer.engine.write({name: values for name, values in arrays.items() if not name.endswith(BEST)})
-    if trainer.job.validation and trainer.progress.best_score is not None:
+    if trainer.dataset.validation and trainer.progress.best_score is not None:
         trainer.best = {name: arrays.get(name + BEST, arrays[name]) for name in trainer.engine.network.parameters}
+    arrays.clear()

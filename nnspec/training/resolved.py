@@ -1,0 +1,90 @@
+"""All that is settled about a model apart from its weights."""
+
+from __future__ import annotations
+
+import logging
+from collections.abc import Mapping
+from dataclasses import dataclass, field, replace
+from typing import Any
+
+from nnspec.config.train import TrainSettings
+from nnspec.data.dataset import Dataset
+from nnspec.data.preprocessing import Preprocessing
+from nnspec.data.source import DataSource
+from nnspec.frontend.spec import Spec
+from nnspec.graph.network import Network
+from nnspec.graph.objective import check_training
+from nnspec.runtime.engine import pixel_inputs
+from nnspec.storage import loading
+from nnspec.storage.loading import ModelSource
+from nnspec.storage.pretrained import Pretrained
+from nnspec.training.objective import Objective
+from nnspec.training.programs import Task
+
+log = logging.getLogger(__name__)
+TrainKeys = Mapping[str, Any]  # keys of the train block that override the spec's
+
+
+@dataclass(frozen=True, eq=False)
+class ResolvedModel:
+    """A spec whose sizes are all known. Training does not change it, but gives a new one."""
+
+    spec: Spec
+    network: Network
+    keys: TrainKeys
+    settings: TrainSettings
+    objective: Objective
+    preprocessing: Preprocessing | None  # that of the data last trained on
+    pretrained: Pretrained | None  # the file of `init_from`, until the first training
+    _parsed: dict[str, tuple[TrainSettings, Objective]] = field(default_factory=dict, repr=False)
+
+    def with_keys(self, keys: TrainKeys) -> ResolvedModel:
+        """They are parsed once, since a loop may call `fit` for every step."""
+        if (text := repr(keys)) not in self._parsed:
+            settings = self.spec.train_with(**keys)
+            self._parsed[text] = settings, Objective.of(self.spec, self.network, settings)
+        settings, objective = self._parsed[text]
+        return replace(self, keys=keys, settings=settings, objective=objective)
+
+    def prepare(self, data: DataSource) -> Dataset:
+        """The data, read with the scaling, columns and classes that the weights are used to."""
+        inherited = self.pretrained.preprocessing if self.pretrained else self.preprocessing
+        return data.prepare(self.objective.request, self.settings.seed, inherited)
+
+    def array_preprocessing(self) -> Preprocessing:
+        """For a model that has seen no data: that of `init_from` if it fits, or else none but `normalize`."""
+        bare = Preprocessing.bare(self.objective.request, self.spec.data.normalize)
+        earlier = self.pretrained and self.pretrained.preprocessing
+        return earlier if earlier and earlier.request == bare.request else bare
+
+    def task(self, preprocessing: Preprocessing | None = None) -> Task:
+        """Without preprocessing, it is for the bare network."""
+        pixels = pixel_inputs(preprocessing) if preprocessing else ()
+        return Task(self.network, self.objective, self.network.steps_under(self.settings.freeze), pixels)
+
+    def check_trainable(self, dataset: Dataset | None = None) -> None:
+        """A network that predicts the next symbol has more to satisfy, which only its data shows."""
+        is_text = dataset and dataset.data_shapes.next_symbol
+        network = self.spec.network(dataset.data_shapes) if dataset and is_text else self.network
+        for warning in dict.fromkeys(map(str, [*network.warnings, *check_training(network, self.settings)])):
+            log.warning(warning)
+
+    def header(self) -> dict[str, Any]:
+        stored = self.spec.stored()
+        overrides = stored["overrides"] | {f"train.{key}": str(value) for key, value in self.keys.items()}
+        return loading.header(stored | {"overrides": overrides}, self.network.data_shapes, self.preprocessing)
+
+
+def resolve(source: ModelSource, keys: TrainKeys, data: DataSource | None) -> tuple[ResolvedModel, Dataset | None]:
+    """The data is read only if the spec leaves sizes to it. It is then returned as well, ready to train on."""
+    spec, shapes, dataset = source.spec, source.data_shapes, None
+    settings = spec.train_with(**keys)
+    pretrained = Pretrained.read(settings.init_from) if settings.init_from and source.weights is None else None
+    if data and spec.needs_data and shapes is None:
+        inherited = pretrained.preprocessing if pretrained else source.preprocessing
+        outline = spec.network(data.data_shapes(spec.request(settings), settings.seed, inherited))
+        dataset = data.prepare(spec.request(settings, outline), settings.seed, inherited)
+        shapes = dataset.data_shapes
+    network = spec.network(shapes)
+    objective = Objective.of(spec, network, settings)
+    return ResolvedModel(spec, network, keys, settings, objective, source.preprocessing, pretrained), dataset
