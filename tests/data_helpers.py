@@ -30,7 +30,7 @@ def fed(split, epoch=None, positions=None):
     """Each input and then each target, one row a sample."""
     block = split.block(range(len(split)) if positions is None else positions, epoch)
     arrays = [*block.inputs.values(), *block.targets.values()]
-    assert all(array.flags.c_contiguous and array.dtype in (np.float32, np.uint8) for array in arrays)
+    assert all(array.flags.c_contiguous and array.dtype in (np.float32, np.int32, np.uint8) for array in arrays)
     return [array[block.rows] for array in arrays]
 
 

@@ -15,7 +15,8 @@ from nnspec.data.parts import Kind, Part, Report, listed
 from nnspec.data.preprocessing import Preprocessing
 from nnspec.data.splits import Split
 from nnspec.data.tables.schema import Schema
-from nnspec.data.target_coding import TargetCoding, fit_copy, fit_target, with_baseline
+from nnspec.data.target_coding import TargetCoding
+from nnspec.data.target_fitting import fit_copy, fit_target, with_baseline
 
 
 @dataclass(frozen=True)

@@ -95,6 +95,10 @@ def fits_in_memory(*fields: Field) -> bool:
     return size < ALWAYS_FITS or size < resources.memory_limit() // 4
 
 
+def is_whole(values: np.ndarray) -> np.ndarray:
+    return np.isfinite(values) & (values == np.floor(values))
+
+
 def distinct_values(field: Field, rows: np.ndarray | None = None) -> np.ndarray:
     return np.unique(np.concatenate([np.unique(chunk) for chunk in chunks(field, rows)]))
 

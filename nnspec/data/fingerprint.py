@@ -35,7 +35,9 @@ def sample_hashes(fields: Mapping[str, Field], rows: np.ndarray) -> np.ndarray:
         word = math.gcd(size, 8)
         weights = np.random.PCG64(number).random_raw((2, size // word)) | np.uint64(1)
         for some in row_chunks(np.arange(len(rows)), size):
-            words = np.ascontiguousarray(field[rows[some]]).reshape(len(some), -1).view(f"u{word}") * weights[0]
+            # Checkpoints record the hash of ids as floats.
+            values = np.ascontiguousarray(field[rows[some]], np.float32 if field.dtype == "int32" else None)
+            words = values.reshape(len(some), -1).view(f"u{word}") * weights[0]
             words ^= words >> np.uint64(32)  # or else two flipped sign bits would cancel
             hashes[some[0] : some[-1] + 1] += words @ weights[1]
     return hashes

@@ -22,7 +22,8 @@ PIXEL_SAMPLE = 2**24  # more pixels than this would not change their mean
 class InputCoding:
     """The network sees value * scale + shift, feature by feature.
 
-    uint8 images stay as they are, and compiled code scales them. All else is scaled here and becomes float32.
+    uint8 images stay as they are, and compiled code scales them. Ids become int32. All else is scaled here,
+    and becomes float32.
     `pixels` says that the values trained on were uint8; None, that nothing is known of them.
     """
 
@@ -40,9 +41,10 @@ class InputCoding:
     def encode(self, name: str, raw: Field, origin: Provenance) -> Field:
         field = oriented(raw, self.shape, name, origin)
         self.check_kind(name, field.dtype, origin)
-        if self.dtype == field.dtype == "uint8":
+        dtype = np.dtype("int32" if self.ids else self.dtype)
+        if dtype == field.dtype == "uint8":
             return field
-        ready = self.dtype == field.dtype and not (self.ids or self.scale)
+        ready = dtype == field.dtype == "float32" and not self.scale
         if ready and isinstance(field, np.ndarray) and field.flags.c_contiguous and _surely_finite(field):
             return field
 
@@ -50,14 +52,14 @@ class InputCoding:
             values = field[rows]
             if limit := BRIGHTEST + 1 if self.pixels else self.ids:
                 what = f"input {name!r} takes {'pixels' if self.pixels else 'ids'} from 0 to {limit - 1}"
-                require(~((values < 0) | (values >= limit) | (values != np.floor(values))), values, rows, origin, what)
-            if self.dtype == "uint8":
-                return values.astype(np.uint8)
+                require(is_index(values, limit), values, rows, origin, what)
+            if dtype != "float32":
+                return values.astype(dtype)
             if self.scale and self.shift:
                 values = values * per_feature(self.scale, self.shape) + per_feature(self.shift, self.shape)
             return as_float32(values, rows, origin, f"input {name!r}")
 
-        return computed(len(field), self.shape, self.dtype, take)
+        return computed(len(field), self.shape, dtype, take)
 
     def check_kind(self, name: str, dtype: np.dtype, origin: Provenance) -> None:
         if dtype.kind not in "biuf":
@@ -73,6 +75,10 @@ class InputCoding:
 def _surely_finite(array: np.ndarray) -> bool:
     """One pass, with no temporary: `fit` pays for this on every call. A sum that overflows only costs a closer look."""
     return math.isfinite(np.einsum("i->", array.reshape(-1)))
+
+
+def is_index(values: np.ndarray, count: int) -> np.ndarray:
+    return (values >= 0) & (values < count) & (values == np.floor(values))
 
 
 def require(holds: np.ndarray, values: np.ndarray, rows: np.ndarray, origin: Provenance, rule: str) -> None:

@@ -12,6 +12,7 @@ from nnspec.data.parts import Kind
 from nnspec.errors import NnspecError
 
 TABLE_SUFFIXES = (".csv", ".tsv", ".data", ".parquet")
+_SUFFIXES: dict[Kind, tuple[str, ...]] = {"table": TABLE_SUFFIXES, "arrays": (".npz", ".npy"), "text": (".txt",)}
 NOUNS = {"arrays": "arrays", "table": "a table", "series": "a time series", "images": "images", "text": "text"}
 
 _TABLE_KEYS = {"target", "drop", "categorical", "numeric", "missing", "encoding", "decimal", "dates", "header"}
@@ -31,15 +32,9 @@ def kind_of_path(path: Path) -> Kind:
     if path.is_dir():
         names = [entry.name for entry in entries(path)]
         return "arrays" if any(name.lower().endswith(".npy") or IDX_NAME.search(name) for name in names) else "images"
-    ending = suffix(path)
-    if ending in TABLE_SUFFIXES:
-        return "table"
-    if ending in (".npz", ".npy"):
-        return "arrays"
-    if ending == ".txt":
-        return "text"
-    if ending in folders.SUFFIXES:
-        return "images"
+    for kind, suffixes in (_SUFFIXES | {"images": folders.SUFFIXES}).items():
+        if suffix(path) in suffixes:
+            return kind
     help = f"data is a table ({', '.join(TABLE_SUFFIXES)}), .npz, .txt, or a folder of images, .npy or IDX files"
     raise NnspecError(f"cannot tell from its suffix what {path} holds", help)
 

@@ -2,11 +2,12 @@
 
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, field
+from functools import cached_property
 from typing import Literal
 
 import numpy as np
 
-from nnspec.data.fields import Field, whole
+from nnspec.data.fields import Field, chunks, distinct_values, is_whole, whole
 from nnspec.data.splits import Epoch, Purpose
 from nnspec.errors import NnspecError
 
@@ -20,6 +21,22 @@ class RawTarget:
     values: Field
     words: tuple[str, ...] | None = None
     columns: tuple[str, ...] = ()
+
+    def title(self, name: str) -> str:
+        return f"the target {listed(self.columns or [name])}"
+
+    @cached_property
+    def is_one_hot(self) -> bool:
+        is_vector = len(self.values.shape) == 2 and self.values.shape[1] > 1
+        return is_vector and all(
+            np.isin(some, (0, 1)).all() and (some.sum(1) == 1).all() for some in chunks(self.values)
+        )
+
+    def has_labels(self, most: int) -> bool:
+        """Whether the values are whole numbers, and no more than `most` distinct ones. The first chunk often tells."""
+        values = next(chunks(self.values))
+        values = distinct_values(self.values) if is_whole(values).all() else values
+        return bool(is_whole(values).all()) and len(values) <= most
 
 
 @dataclass(frozen=True)

@@ -78,11 +78,11 @@ class Preprocessing:
     def to_json(self) -> dict[str, Any]:
         """Inputs and targets are lists, so that they keep their order where keys are sorted."""
         record = asdict(self)
-        return _converted(record | {key: list(record[key].items()) for key in ("inputs", "targets")}, list)
+        return record | {key: list(record[key].items()) for key in ("inputs", "targets")}
 
     @classmethod
     def from_json(cls, record: dict[str, Any]) -> Preprocessing:
-        record = _converted(record, tuple)
+        record = _with_tuples(record)
         record["inputs"] = {name: InputCoding(**coding) for name, coding in record["inputs"]}
         record["targets"] = {name: TargetCoding(**coding) for name, coding in record["targets"]}
         if schema := record["schema"]:
@@ -95,7 +95,7 @@ def _code_points(text: str) -> np.ndarray:
     return np.frombuffer(text.encode("utf-32-le", "surrogatepass"), "<u4")
 
 
-def _converted(value: Any, sequence: type) -> Any:
+def _with_tuples(value: Any) -> Any:
     if isinstance(value, dict):
-        return {key: _converted(item, sequence) for key, item in value.items()}
-    return sequence(_converted(item, sequence) for item in value) if isinstance(value, list | tuple) else value
+        return {key: _with_tuples(item) for key, item in value.items()}
+    return tuple(map(_with_tuples, value)) if isinstance(value, list | tuple) else value

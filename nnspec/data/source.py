@@ -20,7 +20,7 @@ from nnspec.data.parts import Kind, Part, Report, hold_out
 from nnspec.data.preprocessing import Preprocessing
 from nnspec.data.tables.columns import Columns
 from nnspec.data.tabular import read_columns, table_assembly
-from nnspec.data.target_coding import strata
+from nnspec.data.target_fitting import strata
 from nnspec.data.text.corpus import Corpus
 from nnspec.errors import NnspecError
 

@@ -18,7 +18,6 @@ if TYPE_CHECKING:
     from nnspec.data.images.augment import Augmentation
 
 BLOCK_BYTES = 16 * 2**20
-MAX_ROWS = 2**24 - 1  # compiled code holds row numbers as float32
 Positions = range | np.ndarray
 
 
@@ -45,7 +44,10 @@ class Epoch:
 
 @dataclass(frozen=True)
 class SampleBlock:
-    """C-contiguous arrays by name (uint8 for images, else float32), and the int32 row of each sample in them."""
+    """C-contiguous arrays by name, and the int32 row of each sample in them.
+
+    8-bit images are uint8, ids and class indices are int32, and all else is float32.
+    """
 
     inputs: dict[str, np.ndarray]
     targets: dict[str, np.ndarray]
@@ -74,7 +76,7 @@ class Split:
 
     @property
     def _in_memory(self) -> bool:
-        return all(isinstance(field, np.ndarray) and len(field) <= MAX_ROWS for field in self._fields)
+        return all(isinstance(field, np.ndarray) for field in self._fields)
 
     @property
     def block_size(self) -> int:

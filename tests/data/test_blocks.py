@@ -122,11 +122,11 @@ def test_a_cache_that_is_full_or_cannot_be_made_is_done_without(sources, own_cac
 
 @pytest.mark.parametrize(
     ("membership", "file"),
-    [("0::/job/step", "job/resources.max"), ("4:memory:/job", "memory/job/memory.limit_in_bytes")],
+    [("0::/job/step", "job/memory.max"), ("4:memory:/job", "memory/job/memory.limit_in_bytes")],
 )
 def test_a_containers_memory_cap_is_seen(tmp_path, monkeypatch, membership, file):
     write(tmp_path / file, "123456\n")
-    write(tmp_path / "job/step/resources.max", "max\n")
+    write(tmp_path / "job/step/memory.max", "max\n")
     monkeypatch.setattr(resources, "_CGROUPS", tmp_path)
     monkeypatch.setattr(resources, "_MEMBERSHIP", write(tmp_path / "membership", membership))
     assert resources.memory_limit() == 123456

@@ -16,7 +16,7 @@ from nnspec.data.tables.reading import read_table
 from nnspec.data.tables.roles import Roles
 from nnspec.data.tables.sampling import read_target, row_samples, select, shaped, with_targets
 from nnspec.data.tables.schema import Feature, Format, Schema
-from nnspec.data.target_coding import strata
+from nnspec.data.target_fitting import strata
 
 
 def read_columns(settings: DataSettings, progress: bool) -> Columns:

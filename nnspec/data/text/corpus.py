@@ -48,7 +48,7 @@ def text_split(preprocessing: Preprocessing, ids: np.ndarray, source: str, train
     windows = sliding_window_view(ids, window + 1)
 
     def field(view: np.ndarray) -> Field:
-        return computed(starts, view.shape[1:], np.float32, lambda rows: view[rows].astype(np.float32))
+        return computed(starts, view.shape[1:], ids.dtype, view.__getitem__)
 
     codings = preprocessing.targets
     inputs = dict.fromkeys(preprocessing.inputs, field(windows[:, :-1]))
