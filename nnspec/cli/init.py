@@ -27,6 +27,11 @@ def init(
     ] = None,
     drop: Annotated[list[str] | None, typer.Option(metavar="COLUMN", help="A column to leave out.")] = None,
     categorical: Annotated[list[str] | None, typer.Option(metavar="COLUMN", help="A column of categories.")] = None,
+    numeric: Annotated[list[str] | None, typer.Option(metavar="COLUMN", help="Numbers that look like ids.")] = None,
+    missing: Annotated[list[str] | None, typer.Option(metavar="VALUE", help="A value that means missing.")] = None,
+    group: Annotated[
+        list[str] | None, typer.Option(metavar="COLUMN", help='Keep its rows on one side of the split; "" for none.')
+    ] = None,
     window: Annotated[int | None, typer.Option(min=1, help="Forecast from this many earlier rows.")] = None,
     task: Annotated[
         Literal["classify", "regress"] | None, typer.Option(help="Whether whole-number targets are classes or amounts.")
@@ -41,9 +46,16 @@ def init(
     """Write a starting spec: a shipped example with its data, or one fitted to your data."""
     if data and example:
         raise typer.BadParameter(f"give an example or --data; to use both, run: nnspec train {example}.nn --data")
-    keys: dict[str, Any] = {"target": _columns(target), "drop": _columns(drop), "categorical": _columns(categorical)}
-    keys |= {"window": window, "encoding": encoding, "decimal": decimal, "dates": dates}
-    keys = {key: value for key, value in keys.items() if value}
+    columns = {"target": target, "drop": drop, "categorical": categorical, "numeric": numeric, "group": group}
+    keys: dict[str, Any] = {key: _columns(names) for key, names in columns.items() if names}
+    others = {
+        "missing": tuple(missing or ()),
+        "window": window,
+        "encoding": encoding,
+        "decimal": decimal,
+        "dates": dates,
+    }
+    keys |= {key: value for key, value in others.items() if value}
     if data:
         spec = _write_starter(data, keys, task, output)
     elif keys or task:
@@ -54,8 +66,8 @@ def init(
     say(f"Next: nnspec train {shlex.quote(str(spec))}")
 
 
-def _columns(names: list[str] | None) -> tuple[ColumnName, ...]:
-    return tuple(int(name) if name.isdecimal() else name for name in names or [])
+def _columns(names: list[str]) -> tuple[ColumnName, ...]:
+    return tuple(int(name) if name.isdecimal() else name for name in names if name)
 
 
 def _write_example(name: str | None, output: Path | None) -> Path:

@@ -41,6 +41,9 @@ class DataSettings:
     target_is_input: bool = False
     drop: tuple[ColumnName, ...] = ()
     categorical: tuple[ColumnName, ...] = ()
+    numeric: tuple[ColumnName, ...] = ()  # inputs, though they look like ids
+    missing: tuple[str | float, ...] | None = None  # the values that mean a missing one, in place of the guesses
+    group: tuple[ColumnName, ...] | None = None  # rows that agree in these stay on one side of the split
     window: int | None = None
     horizon: int = 1
     validation: float | Path | None = None

@@ -9,12 +9,14 @@ from nnspec.config.data import DataSettings
 from nnspec.config.request import DataRequest
 from nnspec.data.arrays.reading import as_array, raw_target
 from nnspec.data.assembly import Assembly
+from nnspec.data.fields import whole
 from nnspec.data.parts import Part, counted
 from nnspec.data.preprocessing import Preprocessing
 from nnspec.data.series import windows
 from nnspec.data.tables.columns import Columns
+from nnspec.data.tables.numbers import are_booleans
 from nnspec.data.tables.reading import read_table
-from nnspec.data.tables.sampling import TargetColumns, read_rows, select, shaped, with_targets
+from nnspec.data.tables.sampling import TargetColumns, as_classes, read_rows, select, shaped, with_targets
 from nnspec.data.tables.schema import Schema
 from nnspec.data.tables.table import Table
 from nnspec.data.tables.training import TableFit
@@ -69,7 +71,9 @@ def part_from_values(
         array = as_array([] if given is None else given, "y")
         if array.shape[:1] != part.rows.shape:
             raise NnspecError(f"there are {counted(len(part.rows), 'sample')}, but y has shape {list(array.shape)}")
-        part.targets[target.name] = raw_target(array, "y")
+        classes = preprocessing.targets[target.name].classes
+        array = whole(array).astype(str) if classes and are_booleans(classes) else array
+        part.targets[target.name] = as_classes(raw_target(array, "y"), classes)
     return part
 
 

@@ -40,6 +40,9 @@ _WRITTEN_AS: dict[str, Any] = {
     "target": Literal["input"] | tuple[_Column, ...],
     "drop": tuple[_Column, ...],
     "categorical": tuple[_Column, ...],
+    "numeric": tuple[_Column, ...],
+    "missing": tuple[str | float, ...],
+    "group": tuple[_Column, ...],
     "window": Size,
     "horizon": Size,
     "validation": Rate | Path,
@@ -50,7 +53,7 @@ _WRITTEN_AS: dict[str, Any] = {
 _ARITHMETIC = ("+", "-", "*", "/", "//", "%", "**")
 _NOT_KEYS = ("target_is_input", "expectations", "spans")
 _TEXT_KEYS = ("path", "test", "text", "encoding", "decimal")  # whose overrides need no quotes
-_MAYBE_TEXT_KEYS = ("validation", "target", "drop", "categorical", "init_from")
+_MAYBE_TEXT_KEYS = ("validation", "target", "drop", "categorical", "numeric", "missing", "group", "time", "init_from")
 
 
 @functools.cache

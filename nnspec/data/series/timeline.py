@@ -10,6 +10,7 @@ from nnspec.data.parts import counted
 from nnspec.data.spelling import letters_and_digits
 from nnspec.data.tables.columns import DATE_NAME, Column, Columns
 from nnspec.data.tables.dates import read_date
+from nnspec.data.tables.identifiers import is_id, is_named_id
 from nnspec.data.target_coding import number_name
 from nnspec.errors import NnspecError
 
@@ -25,8 +26,8 @@ def time_column(columns: Sequence[Column]) -> Column | None:
         if column.kind == "date" or (column.kind == "number" and named and len(column.texts) == column.table.count):
             return column
     for column in columns:
-        steps = set(np.diff(column.whole_numbers).tolist()) if column.is_id else set()
-        if steps == {1} or (steps == {-1} and not column.is_named_id):  # a falling index is left over from sorting
+        steps = set(np.diff(column.whole_numbers).tolist()) if is_id(column) else set()
+        if steps == {1} or (steps == {-1} and not is_named_id(column)):  # a falling index is left over from sorting
             return column
     return None
 

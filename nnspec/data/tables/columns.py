@@ -1,8 +1,9 @@
 """What a column holds: numbers, dates or words. Each distinct text is looked at once, however often it occurs."""
 
+import copy
 import re
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from contextlib import suppress
 from functools import cached_property
 from typing import Literal
@@ -13,7 +14,7 @@ from nnspec.config.data import ColumnName
 from nnspec.data.parts import listed
 from nnspec.data.spelling import Spellings, letters_and_digits, loose
 from nnspec.data.tables.dates import is_date
-from nnspec.data.tables.numbers import Number, is_missing, read_number, settle
+from nnspec.data.tables.numbers import MISSING, TRUTH, Number, are_booleans, read_number, settle
 from nnspec.data.tables.schema import Format
 from nnspec.data.tables.table import Table
 from nnspec.data.target_coding import number_name
@@ -22,14 +23,18 @@ from nnspec.errors import NnspecError
 MOSTLY = 0.9
 RARE_SPELLING = 0.2  # of the usual spelling's count
 _MOST_SPELLINGS = 20  # of one word
-_ID_NAME = re.compile(r"(?i:(.*[ _.-])?(id|uuid)|index|unnamed: 0|row( ?n\w*)?|#)|.*[a-z](Id|ID)")
+_FEW_AMOUNTS = 10
 DATE_NAME = re.compile(r"(?i)(?<![a-z])(?<!to.)(date|datetime|timestamp)(?![a-z])")
 _SERIAL_DATES = (10_000, 80_000)  # a spreadsheet's days since 1900
 
 
 class Column:
-    def __init__(self, table: Table, position: int, format: Format) -> None:
-        self.table, self.position, self.format = table, position, format
+    """`markers` are the texts, in lower case, that mean a missing value. Some may be `missing_numbers`."""
+
+    def __init__(self, table: Table, position: int, format: Format, markers: Sequence[str] = MISSING) -> None:
+        self.table, self.position, self.format, self.markers = table, position, format, markers
+        numbers = (read_number(marker, ".") for marker in markers if marker not in MISSING)
+        self.missing_numbers = [number.value for number in numbers if number]
         self.name = table.names[position]
         self.title = f"{table.source}, column {self.name!r}"
         self.is_plain = table.texts[position] is None
@@ -52,11 +57,23 @@ class Column:
     @cached_property
     def counts(self) -> np.ndarray:
         """How often each code occurs; 0 for those that mean a missing value."""
-        return np.bincount(self.codes(), minlength=len(self.texts)) * ~self.missing
+        return np.bincount(self.codes(), minlength=len(self.missing)) * ~self.missing
 
     @cached_property
     def missing(self) -> np.ndarray:
-        return np.fromiter(map(is_missing, self.texts), bool, len(self.texts))
+        if self.is_plain:
+            return np.isnan(self.masked(self._distinct_numbers))
+        markers = set(self.markers)
+        return np.fromiter((text.lower() in markers for text in self.texts), bool, len(self.texts))
+
+    @cached_property
+    def values(self) -> list[str]:
+        """The distinct texts that are not missing."""
+        return list(dict.fromkeys(text for text, count in zip(self.texts, self.counts.tolist()) if count))
+
+    @property
+    def is_boolean(self) -> bool:
+        return not self.is_plain and are_booleans(self.values)
 
     def cell(self, among: np.ndarray) -> str:
         """Locates and quotes the first cell whose code is marked in `among`."""
@@ -86,8 +103,20 @@ class Column:
         marked = any("," in text or "." in text for text in self.texts)
         marks = self.format.decimal or (".," if marked else ".")
         readings = {mark: [read_number(text, mark) for text in self.texts] for mark in marks}
+        readings = {mark: self._without_names(numbers) for mark, numbers in readings.items()}
         read = {mark: self.counts[[number is not None for number in readings[mark]]].sum() for mark in marks}
         return {mark: readings[mark] for mark in marks if read[mark] == max(read.values())}
+
+    def _without_names(self, numbers: list[Number | None]) -> list[Number | None]:
+        """A few texts like 1Fam and 4WD, alone or among words, are names and not amounts with a unit."""
+        joined = [bool(n and n.unit.isalpha() and " " not in text) for n, text in zip(numbers, self.texts)]
+        amounts = Counter(number.unit for number, is_joined in zip(numbers, joined) if number and is_joined)
+        if not amounts or max(amounts.values()) >= _FEW_AMOUNTS:
+            return numbers
+        has_words = any(count and not number for number, count in zip(numbers, self.counts))
+        if has_words or len(amounts) > 1 or any(unit.istitle() and len(unit) > 2 for unit in amounts):
+            return [None if is_joined else number for number, is_joined in zip(numbers, joined)]
+        return numbers
 
     @cached_property
     def unit(self) -> str:
@@ -111,6 +140,8 @@ class Column:
 
     def number_of_code(self, unit: str, help: str | None = None) -> np.ndarray:
         """NaN where missing. Any other cell that is no number, or that could be two, is an error."""
+        if self.is_boolean:
+            return np.array([TRUTH.get(text.lower(), np.nan) for text in self.texts])
         readings = {mark: self._values(numbers, unit) for mark, numbers in self._readings.items()}
         values = next(iter(readings.values()))
         if len(readings) == 2:
@@ -124,16 +155,24 @@ class Column:
         if (strays := np.isnan(values) & (self.counts > 0)).any():
             help = help or f'correct or empty the cell; or add "{self.name}" to `drop` or `categorical` in data'
             raise NnspecError(f"{self.cell(strays)} is not a number, in a column of numbers", help)
-        return values
+        return self.masked(values)
+
+    def masked(self, numbers: np.ndarray) -> np.ndarray:
+        return np.where(np.isin(numbers, self.missing_numbers), np.nan, numbers) if self.missing_numbers else numbers
 
     def numbers(self, help: str | None = None) -> np.ndarray:
-        return self.table.column(self.position) if self.is_plain else self.number_of_code(self.unit, help)[self.codes()]
+        if self.is_plain:
+            return self.masked(self.table.column(self.position))
+        return self.number_of_code(self.unit, help)[self.codes()]
 
     def words(self, warnings: list[str]) -> list[str | None]:
         """Each code's category, or None. A rare spelling, such as MALE among male, counts as the usual one."""
         words: list[str | None] = [text if count else None for text, count in zip(self.texts, self.counts)]
         if not self.is_plain and self.share_of_numbers == 1 and not self.unit:
             words = [word and re.sub(r"(?<=\d)[.,]0{1,2}$", "", word) for word in words]
+        if self.is_boolean:  # each of the two takes its commonest spelling
+            spellings = {TRUTH[word.lower()]: word for code in self.counts.argsort() if (word := words[code])}
+            return [word and spellings[TRUTH[word.lower()]] for word in words]
         totals = Counter[str]()
         for word, count in zip(words, self.counts.tolist()):
             totals[word or ""] += count
@@ -156,33 +195,13 @@ class Column:
             return False
         return len(set(self.words([])) - {None}) == 1
 
-    @property
-    def is_named_id(self) -> bool:
-        return bool(_ID_NAME.fullmatch(self.name)) or (self.table.has_header and self.name == "column 1")
-
     @cached_property
     def whole_numbers(self) -> np.ndarray:
-        """The column, if it is all whole numbers; else nothing."""
+        """The values that are not missing, if all are whole numbers; else nothing."""
         with suppress(NnspecError):  # raised again if the column is used
-            if self.kind == "number" and np.array_equal(values := self.numbers(), np.floor(values)):
-                return values
+            if self.kind == "number" and np.array_equal(values := self.numbers(), np.floor(values), equal_nan=True):
+                return values[~np.isnan(values)]
         return np.empty(0)
-
-    @cached_property
-    def is_id(self) -> bool:
-        """Row numbers; or over half distinct, and either text or named like an id."""
-        if self.is_named_id and self.is_plain:
-            return 2 * len(np.unique(self.whole_numbers)) > self.table.count
-        if self.kind == "text" or (self.is_named_id and self.kind == "number"):
-            return 2 * len({text for text, count in zip(self.texts, self.counts) if count}) > self.counts.sum()
-        first = self.table.head[:, self.position]  # rules out most columns without a pass over the table
-        if self.table.count < 10 or 2 * len(set(first.tolist())) <= len(first) or np.any(first != np.floor(first)):
-            return False
-        if not len(values := self.whole_numbers):
-            return False
-        distinct = len(np.unique(values))
-        counts_up = np.mean(np.diff(values) == 1) >= MOSTLY and 3 * distinct > len(values)
-        return bool(counts_up or np.ptp(values) + 1 == distinct == len(values))
 
     @property
     def is_dates(self) -> bool:
@@ -197,6 +216,14 @@ class Columns(list[Column]):
         super().__init__(Column(table, position, format) for position in range(len(table.names)))
         self.table, self.format = table, format
         self._spellings = [Spellings(table.names), Spellings(table.names, letters_and_digits)]
+
+    def with_missing(self, missing: Iterable[tuple[str, Sequence[str]]]) -> "Columns":
+        """A copy in which these columns have other markers of a missing value."""
+        result = copy.copy(self)
+        for name, markers in missing:
+            if column := self.find(name):
+                result[column.position] = Column(self.table, column.position, self.format, markers)
+        return result
 
     def find(self, name: str) -> Column | None:
         return next((self[at] for spellings in self._spellings if (at := spellings.find(name)) >= 0), None)

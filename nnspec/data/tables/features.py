@@ -1,5 +1,6 @@
 """Columns as a network's input: fitted on the training rows, then applied to any table."""
 
+import math
 from collections import Counter
 from collections.abc import Sequence
 
@@ -9,17 +10,29 @@ from nnspec.data.fields import Field, Statistics, computed, row_chunks
 from nnspec.data.parts import counted, listed
 from nnspec.data.spelling import Spellings, loose
 from nnspec.data.tables.columns import Column
-from nnspec.data.tables.numbers import read_number
+from nnspec.data.tables.identifiers import is_personal
+from nnspec.data.tables.numbers import TRUTH, are_booleans, read_number
 from nnspec.data.tables.schema import Feature
+from nnspec.data.tables.table import EXACT_LIMIT
 from nnspec.data.target_coding import in_order
 
 MOST_CATEGORIES = 1000
+_FEW_CATEGORIES = 20
+_FEWEST_ROWS = 3  # of a category that is kept, in a column with more than a few
 _UNSEEN = -1
 
 
-def _category_key(text: str) -> str:
-    number = read_number(text, ".")
-    return repr(number.value) if number and not number.unit else loose(text)
+def category_finder(categories: Sequence[str]) -> Spellings:
+    """2.0 finds 2; and if the categories are two truth values, any way to write one finds it."""
+    boolean = are_booleans(categories)
+
+    def key(text: str) -> str:
+        if boolean and text.lower() in TRUTH:
+            return str(TRUTH[text.lower()])
+        number = read_number(text, ".")
+        return repr(number.value) if number and not number.unit and abs(number.value) < EXACT_LIMIT else loose(text)
+
+    return Spellings(categories, key)
 
 
 class FeatureReader:
@@ -28,9 +41,12 @@ class FeatureReader:
     def __init__(self, features: Sequence[Feature], columns: Sequence[Column], help: str | None = None) -> None:
         self._features, self._columns, self._table = features, columns, columns[0].table
         self._lookups = {}
+        self._with_codes = [
+            at for at, column in enumerate(columns) if column.missing_numbers and features[at].kind == "number"
+        ]
         for number, (feature, column) in enumerate(zip(features, columns)):
             if feature.kind == "category":
-                known = Spellings(feature.categories, _category_key)
+                known = category_finder(feature.categories)
                 self._lookups[number] = np.where(column.missing, np.nan, [known.find(text) for text in column.texts])
             elif not column.is_plain:
                 self._lookups[number] = column.number_of_code(feature.unit, help)
@@ -41,6 +57,8 @@ class FeatureReader:
         values = cells.take([column.position for column in self._columns], axis=1)
         for number, lookup in self._lookups.items():
             values[:, number] = lookup[self._columns[number].codes(cells)]
+        for number in self._with_codes:
+            values[:, number] = self._columns[number].masked(values[:, number])
         return values
 
     def statistics(self, rows: np.ndarray) -> Statistics:
@@ -79,24 +97,51 @@ class FeatureReader:
                 codes = codes[self._lookups[number][codes] == _UNSEEN]
                 names = listed((column.texts[code] for code in np.unique(codes)), 5)
                 rows_with = f"{counted(len(codes), 'row')} with a category that training did not see"
+                rows_with += "" if feature.complete else " often"
                 warnings.append(f"{column.title}: {rows_with} ({names}), read as all zeros")
+            if feature.range:
+                low, high = feature.range
+                if found.low[number] < 2 * low - high or found.high[number] > 2 * high - low:
+                    warnings.append(_far_outside(feature, column, rows, low, high))
             if (missing := len(rows) - int(found.count[number])) and not feature.indicator:
                 filled = "the training mean" if feature.kind == "number" else "all zeros"
                 warnings.append(f"{column.title}: {counted(missing, 'missing value')}, read as {filled}")
         return warnings
 
 
-def fit_category(column: Column, input: str, rows: np.ndarray, warnings: list[str]) -> Feature:
+def _far_outside(feature: Feature, column: Column, rows: np.ndarray, low: float, high: float) -> str:
+    values = (column.numbers() if column.is_plain else column.number_of_code(feature.unit)[column.codes()])[rows]
+    far = np.flatnonzero((values < 2 * low - high) | (values > 2 * high - low))
+    shown = ", ".join(f"{values[at]:.10g} in row {rows[at] + 1}" for at in far[:5])
+    where = f"far outside the training range of about {low:.10g} to {high:.10g}, where predictions are guesses"
+    return f"{column.title}: {counted(len(far), 'value')} {where}: {shown}" + ", ..." * (len(far) > 5)
+
+
+def rounded_range(low: float, high: float) -> tuple[float, float]:
+    """Rounded outwards, so that the model holds no one row's value."""
+    unit = 10.0 ** math.floor(math.log10(max(high / 10 - low / 10, 1e-300)))
+    return float(f"{math.floor(low / unit) * unit:.15g}"), float(f"{math.ceil(high / unit) * unit:.15g}")
+
+
+def fit_category(column: Column, input: str, rows: np.ndarray, is_chosen: bool, warnings: list[str]) -> Feature:
+    """Categories are stored in the model. So none is kept that may identify a person, unless the user chose them."""
     counts = Counter[str]()
     in_rows = np.bincount(column.codes()[rows], minlength=len(column.texts))
     for word, count in zip(column.words(warnings), in_rows.tolist()):
         if word and count:
             counts[word] += count
-    if len(counts) > MOST_CATEGORIES:
-        kept = f"the commonest {MOST_CATEGORIES:,} of its {len(counts):,} categories are kept"
-        warnings.append(f"{column.title}: only {kept}")
-    categories = in_order(word for word, _ in counts.most_common(MOST_CATEGORIES))
-    return Feature(column.name, input, "category", categories=categories)
+    kept = [word for word, _ in counts.most_common()]
+    if not is_chosen:
+        fewest = _FEWEST_ROWS if len(kept) > _FEW_CATEGORIES else 1
+        kept = [word for word in kept if counts[word] >= fewest and not is_personal(word)]
+    elif any(map(is_personal, kept)):
+        warnings.append(f"{column.title}: its values identify people, and the model and its exports will hold them")
+    if len(kept) > MOST_CATEGORIES:
+        warnings.append(
+            f"{column.title}: only the commonest {MOST_CATEGORIES:,} of its {len(counts):,} categories are kept"
+        )
+    categories = in_order(kept[:MOST_CATEGORIES])
+    return Feature(column.name, input, "category", categories=categories, complete=len(categories) == len(counts))
 
 
 def description(feature: Feature) -> str:

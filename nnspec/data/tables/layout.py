@@ -17,6 +17,9 @@ from nnspec.errors import NnspecError
 SEPARATORS = ("\t", ";", "|", ",", " ")  # a tie goes to the earlier one
 NO_SEPARATOR = "\x1f"
 _MOST_LINES_ABOVE = 100
+_MOST_HEADER_LEVELS = 5
+_LONGEST_CELL = 2**31 - 1  # the most that the csv module allows on every system
+_QUOTED = re.compile(r' *"(?:[^"]|"")*" *')
 
 
 class Record(NamedTuple):
@@ -38,7 +41,27 @@ class TableLayout:
 def cell_reader(lines: Iterable[str], separator: str) -> Any:
     if separator == " ":
         lines = (line.strip().replace("\t", " ") + "\n" for line in lines)
+    csv.field_size_limit(_LONGEST_CELL)
+    lines = _with_lone_quotes_escaped(lines, separator) if separator in "\t|" else lines
     return csv.reader(lines, delimiter=separator, skipinitialspace=True)
+
+
+def _with_lone_quotes_escaped(lines: Iterable[str], separator: str) -> Iterator[str]:
+    """Many programs that write tabs or bars quote nothing, so a cell may start with a quote that it never closes."""
+    closing = re.compile(rf'(?:[^"{separator}]|"")*"(?:[{separator}]|$)')
+    width = 0
+    for line, following in pairwise(chain(lines, [""])):
+        if '"' in line and separator in line and not closing.match(following):
+            cells = line.rstrip("\n").split(separator)
+            ends_row = following.count(separator) == len(cells) - 1 or (not following and len(cells) == width)
+            if ends_row:
+                line = separator.join(map(_escaped, cells)) + "\n"
+        width = line.count(separator) + 1
+        yield line
+
+
+def _escaped(cell: str) -> str:
+    return cell if _QUOTED.fullmatch(cell) else '"' + cell.replace('"', '""') + '"'
 
 
 def is_remark(cells: list[str], width: int) -> bool:
@@ -58,13 +81,10 @@ def wrong_width(source: str, record: Record, width: int) -> NnspecError:
 
 def _records(lines: list[str], separator: str) -> Iterator[Record]:
     reader, line = cell_reader(lines, separator), 1
-    try:
-        for cells in reader:
-            if "".join(cells).strip():
-                yield Record(line, [tidy(cell) for cell in cells])
-            line = reader.line_num + 1
-    except csv.Error:
-        return  # a field without end: the wrong separator, or a fault that reading the rows will name
+    for cells in reader:
+        if "".join(cells).strip():
+            yield Record(line, [tidy(cell) for cell in cells])
+        line = reader.line_num + 1
 
 
 def _usual_width(records: list[Record]) -> int:
@@ -158,6 +178,27 @@ def _find_header(full: list[Record], body: _Body, header: bool | None, known: Co
     return first if header or all_text or body.is_numbered(first.cells) else None
 
 
+def _header_levels(full: list[Record], body: _Body) -> list[Record]:
+    """pandas writes a line for each level of its columns' names, and then one with just the name of its index."""
+    for count, (_, cells) in enumerate(full[: min(_MOST_HEADER_LEVELS + 1, len(full) - 1)]):
+        if _is_value(cells[0]):
+            break
+        if count > 1 and cells[0] and not any(cells[1:]):
+            above = [record.cells for record in full[:count]]
+            is_header = 0 in body.typed or all(body.words_over_values(cells) for cells in above)
+            return full[: count + 1] if is_header and all(all(cells[1:]) for cells in above) else []
+    return []
+
+
+def _joined(levels: list[Record]) -> tuple[str, ...]:
+    """The fewest levels, from the top, that tell the columns apart."""
+    for count in range(1, len(levels)):
+        names = [" ".join(parts) for parts in zip(*(record.cells[1:] for record in levels[:count]))]
+        if len(set(names)) == len(names):
+            break
+    return (levels[-1].cells[0], *names)
+
+
 def find_layout(lines: list[str], source: str, header: bool | None, known: Collection[str]) -> TableLayout:
     """`known` are names that the header is expected to hold."""
     if not "".join(lines).strip():
@@ -172,6 +213,8 @@ def find_layout(lines: list[str], source: str, header: bool | None, known: Colle
     full = [Record(line, cells[:width]) for line, cells in records if fits(cells, width)] or records[-1:]
     body = _Body([record.cells for record in full])
 
+    if header is not False and (levels := _header_levels(full, body)):
+        return TableLayout(separator, _joined(levels), True, levels[-1].line + 1, ())
     head = _find_header(full, body, header, known)
     below = [record for record in records if record.line >= (head.line + 1 if head else full[0].line)]
     while head and below and fits(below[0].cells, width) and body.is_units(below[0].cells):

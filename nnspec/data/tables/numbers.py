@@ -2,10 +2,13 @@
 
 import math
 import re
-from collections.abc import Iterable
+from collections.abc import Collection, Iterable
 from typing import NamedTuple
 
-_MISSING = {"", "na", "n/a", "?", "nan", "null", "#n/a", "<na>"}
+MISSING = ("", "na", "n/a", "?", "nan", "null", "#n/a", "<na>")
+TRUTH = dict.fromkeys(("true", "yes", "t", "y", "1", "1.0"), 1.0) | dict.fromkeys(
+    ("false", "no", "f", "n", "0", "0.0"), 0.0
+)
 _PLAIN_SIGNS = str.maketrans("\u2212\u2013\uff0d\uff0e\uff0c\u2019\xa0\u202f", "---.,'  ")
 _GROUP_MARK = {".": ",", ",": "."}
 _NUMBER = r"""
@@ -26,7 +29,17 @@ class Number(NamedTuple):
 
 
 def is_missing(cell: str) -> bool:
-    return cell.strip().lower() in _MISSING
+    return cell.strip().lower() in MISSING
+
+
+def are_booleans(texts: Collection[str]) -> bool:
+    """Whether all are ways to write true or false. A letter alone, such as F, proves nothing."""
+    truths = set()
+    for text in texts:
+        if text.lower() not in TRUTH:
+            return False
+        truths.add(TRUTH[text.lower()])
+    return len(truths) == 2 or not any(len(text) == 1 and text.isalpha() for text in texts)
 
 
 def read_number(cell: str, mark: str) -> Number | None:

@@ -1,6 +1,5 @@
 """From a delimited text file or a Parquet file to a Table."""
 
-import csv
 import os
 from collections.abc import Collection, Iterator
 from dataclasses import replace
@@ -45,10 +44,7 @@ def _read_text(path: Path, format: Format, known: Collection[str], progress: boo
         sample = list(islice(_lines(stream), _SAMPLE_LINES)) + stream.readlines(_SAMPLE_CHARACTERS)
     layout = find_layout(sample, str(path), format.header, known)
     cells = chain.from_iterable(cell_reader(sample[layout.first_line - 1 :][:1000], layout.separator))
-    try:
-        marks = decimal_marks(map(str.strip, cells))
-    except csv.Error:
-        marks = set()  # reading the rows will name the fault
+    marks = decimal_marks(map(str.strip, cells))
     read = partial(_text_chunks, path, format.encoding, layout, progress)
     mark = format.decimal or settle(".", marks, layout.separator)
     table = stored_table(path, read, layout.names, mark, (layout, format.encoding))
@@ -65,21 +61,18 @@ def _text_chunks(path: Path, encoding: str | None, layout: TableLayout, progress
         line, full = layout.first_line, max(_CHUNK_CELLS, _CHUNK_ROWS * width)
         cells: list[str] = []
         lines: list[int] = []
-        try:
-            for row in reader:
-                following = layout.first_line + reader.line_num
-                if len(row) != width or not row[0] or following > line + 1 or row[0].isspace():
-                    row = _unusual_row(Record(line, row), layout, str(path))
-                if row:
-                    cells += row
-                    lines.append(line)
-                line = following
-                if len(cells) >= full:
-                    yield [cells[at::width] for at in range(width)], lines
-                    cells, lines = [], []
-                    advance(os.lseek(stream.fileno(), 0, os.SEEK_CUR))
-        except csv.Error:
-            raise _unclosed_quote(str(path), line) from None
+        for row in reader:
+            following = layout.first_line + reader.line_num
+            if len(row) != width or not row[0] or following > line + 1 or row[0].isspace():
+                row = _unusual_row(Record(line, row), layout, str(path))
+            if row:
+                cells += row
+                lines.append(line)
+            line = following
+            if len(cells) >= full:
+                yield [cells[at::width] for at in range(width)], lines
+                cells, lines = [], []
+                advance(os.lseek(stream.fileno(), 0, os.SEEK_CUR))
         if lines:
             yield [cells[at::width] for at in range(width)], lines
 
@@ -90,16 +83,12 @@ def _unusual_row(record: Record, layout: TableLayout, source: str) -> list[str]:
     if is_remark(record.cells, width):
         return []
     runs_on = (text for cell in record.cells for text in cell.split("\n")[1:])
-    rows_inside = sum(text.count(separator) == width - 1 for text in runs_on)
-    if separator != " " and width > 1 and rows_inside > (1 if width == 2 else 0):
-        raise _unclosed_quote(source, record.line)
+    rows_inside = sum(len(text.split(None if separator == " " else separator)) == width for text in runs_on)
+    if rows_inside > (1 if width <= 2 else 0):
+        raise NnspecError(f"{source}, line {record.line}: a quote is not closed, so a cell runs on over the rows below")
     if not fits(record.cells, width):
         raise wrong_width(source, record, width)
     return record.cells[:width]
-
-
-def _unclosed_quote(source: str, line: int) -> NnspecError:
-    return NnspecError(f"{source}, line {line}: a quote is not closed, so a cell runs on over the rows below")
 
 
 def _without_total(table: Table) -> Table:

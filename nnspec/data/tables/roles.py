@@ -7,54 +7,75 @@ from nnspec.config.request import DataRequest, TargetRequest
 from nnspec.data.parts import listed
 from nnspec.data.spelling import Spellings
 from nnspec.data.tables.columns import Column, Columns
+from nnspec.data.tables.identifiers import is_id, is_index, is_named_id, is_names, is_subject
+from nnspec.data.tables.table import EXACT_LIMIT
+from nnspec.data.target_coding import FEW_CLASSES
 from nnspec.errors import NnspecError
 
 _NO_TARGET = ("empty", "date")
 _LONGEST_RUN = 8  # of columns read alike that are listed one by one
 
 
+def target_columns(columns: Columns, settings: DataSettings, request: DataRequest, warnings: list[str]) -> list[Column]:
+    if settings.target or not request.targets:
+        return [columns.named(name) for name in settings.target]
+    if len(request.targets) > 1:
+        return [columns.named(target.name) for target in request.targets]
+    dropped = [columns.named(name) for name in settings.drop]
+    usable = [column for column in columns if column not in dropped and column.kind not in _NO_TARGET]
+    while usable and is_index(usable[-1]) and is_id(usable[-1]):
+        usable.pop()
+    if not usable or (usable[-1].kind == "text" and is_id(usable[-1]) and columns.table.count > 20):
+        help = f"name it, as in  target = 1 ; the columns are {listed(columns.table.names, 30)}"
+        raise NnspecError(f"{columns.table.source}: which column is the target?", help)
+    if len(usable) > 1:
+        warnings.append(f"no target is named, so it is the last column, {usable[-1].name!r}")
+    return usable[-1:]
+
+
 class Roles:
     """`candidates` are the columns that are neither targets nor dropped. `unused` says why a column is no input."""
 
-    def __init__(self, columns: Columns, settings: DataSettings, request: DataRequest, warnings: list[str]) -> None:
-        self._columns, self._is_series = columns, bool(settings.window)
+    def __init__(self, columns: Columns, settings: DataSettings, request: DataRequest, targets: list[Column]) -> None:
+        self._columns, self._is_series, self._targets = columns, bool(settings.window), targets
         self._categorical = [columns.named(name) for name in settings.categorical]
+        self._numeric = [columns.named(name) for name in settings.numeric]
+        self._named = {input.name: columns.find(input.name) for input in request.inputs if len(request.inputs) > 1}
+        self.chosen = {*self._categorical, *self._numeric, *filter(None, self._named.values())}  # by the user
         self.unused = {columns.named(name): "left out: dropped" for name in settings.drop}
-        self._targets = [columns.named(name) for name in settings.target]
-        if len(request.targets) > 1 and not self._targets:
-            self._targets = [columns.named(target.name) for target in request.targets]
-        elif request.targets and not self._targets:
-            self._targets = [self._last_column(warnings)]
-        self.targets = _share_targets(self._targets, request.targets)
-        self.candidates = [column for column in columns if column not in self._targets and column not in self.unused]
-        for column in self.candidates:
-            if column.kind == "text" and column not in self._categorical and column.share_of_numbers > 0.5:
-                warnings.append(f"{column.cell(column.not_numbers)} is not a number, so the column is read as text")
+        self.targets = _share_targets(targets, request.targets)
+        self.candidates = [column for column in columns if column not in targets and column not in self.unused]
 
-    def inputs(self, request: DataRequest) -> dict[str, list[Column]]:
-        """Chooses each input's columns. In a series, the targets' past values are among them."""
+    def leave_out_unusable(self, warnings: list[str]) -> None:
         reasons = {column: self._reason_to_leave_out(column) for column in self.candidates if column not in self.unused}
         if not self._is_series and all(reasons.values()):  # as in a table of just x = 1, 2, 3 and y
-            reasons |= {column: None for column in reasons if column.kind == "number" and not column.is_named_id}
+            reasons |= {column: None for column in reasons if column.kind == "number" and not is_named_id(column)}
         self.unused |= {column: f"left out: {reason}" for column, reason in reasons.items() if reason}
-        usable = self._columns if self._is_series else self.candidates
-        return self._share_inputs([column for column in usable if column not in self.unused], request)
+        for column in reasons:
+            is_text = column.kind == "text" and column not in self.chosen and not column.is_boolean
+            if is_text and column.share_of_numbers > 0.5:
+                warnings.append(f"{column.cell(column.not_numbers)} is not a number, so the column is read as text")
 
     @property
     def label(self) -> str | None:
         """The column that names the rows in `predict`'s output: ids, or else dates."""
-        ids = [column for column in self.unused if column not in self._targets and column.is_id]
-        ids.sort(key=lambda column: (not column.is_named_id, column.position))
+        ids = [column for column in self.unused if column not in self._targets and is_id(column)]
+        ids.sort(key=lambda column: (not is_named_id(column), column.position))
         return next((column.name for column in ids + [column for column in self.unused if column.is_dates]), None)
 
     def is_category(self, column: Column) -> bool:
-        return column in self._categorical or column.kind in ("text", "date")
+        return column in self._categorical or (column.kind in ("text", "date") and column not in self._numeric)
 
     def holds_words(self, target: TargetRequest) -> bool:
         first = self.targets[target.name][0]
-        if target.kind == "numbers" and first.kind == "text" and first.share_of_numbers > 0.5:
-            return False  # so that the error names the first cell that is no number
-        return self.is_category(first) or (bool(first.unit) and target.kind in ("classes", "binary"))
+        if target.kind == "numbers":  # among mostly numbers, the error should name the first cell that is none
+            return self.is_category(first) and not (
+                first.kind == "text" and (first.is_boolean or first.share_of_numbers > 0.5)
+            )
+        if self.is_category(first) or first.is_plain:
+            return self.is_category(first)
+        is_long = bool((abs(first.whole_numbers) >= EXACT_LIMIT).any())  # only their text tells them apart
+        return bool(first.unit or is_long) if target.kind else is_long and len(first.values) <= FEW_CLASSES
 
     def summary(self, features: dict[str, str]) -> list[tuple[str, str]]:
         """How each column was read. A long run of columns that were read alike takes one line."""
@@ -70,33 +91,24 @@ class Roles:
             summary += run if len(run) <= _LONGEST_RUN else [(f"{run[0][0]} to {run[-1][0]} ({len(run)})", how)]
         return summary
 
-    def _last_column(self, warnings: list[str]) -> Column:
-        usable = [column for column in self._columns if column not in self.unused and column.kind not in _NO_TARGET]
-        last = usable[-1] if usable else None
-        if not last or (last.kind == "text" and last.is_id and self._columns.table.count > 20):
-            help = f"name it, as in  target = 1 ; the columns are {listed(self._columns.table.names, 30)}"
-            raise NnspecError(f"{self._columns.table.source}: which column is the target?", help)
-        if len(usable) > 1:
-            warnings.append(f"no target is named, so it is the last column, {last.name!r}")
-        return last
-
     def _reason_to_leave_out(self, column: Column) -> str | None:
         if column.kind == "empty":
             return "empty"
-        if column in self._categorical:
+        if column in self.chosen:
             return None
         if column.is_dates:
             return "dates"
         if column.is_one_word:
             return "the same text in every row"
-        if column.is_id:
+        if is_id(column):
             return "ids, names or free text" if column.kind == "text" else "row numbers or ids"
-        return None
+        return "identifies people" if is_subject(column) or is_names(column) else None
 
-    def _share_inputs(self, columns: list[Column], request: DataRequest) -> dict[str, list[Column]]:
+    def inputs(self, request: DataRequest) -> dict[str, list[Column]]:
         """Of several inputs, one that is named after a column takes that column; one other may take the rest."""
-        source = self._columns.table.source
-        named = {input.name: self._columns.find(input.name) for input in request.inputs if len(request.inputs) > 1}
+        source, named = self._columns.table.source, self._named
+        usable = self._columns if self._is_series else self.candidates  # a series' past targets are inputs
+        columns = [column for column in usable if column not in self.unused]
         inputs = {name: [column] for name, column in named.items() if column}
         rest = [input.name for input in request.inputs if input.name not in inputs]
         if len(rest) > 1:

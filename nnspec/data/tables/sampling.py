@@ -3,6 +3,7 @@
 import math
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
+from functools import partial
 
 import numpy as np
 
@@ -10,7 +11,8 @@ from nnspec.config.request import DataRequest
 from nnspec.data.fields import Field, computed, reshaped
 from nnspec.data.parts import Part, Provenance, RawTarget, counted, listed
 from nnspec.data.tables.columns import Column, Columns
-from nnspec.data.tables.features import FeatureReader
+from nnspec.data.tables.features import FeatureReader, category_finder
+from nnspec.data.tables.identifiers import is_index
 from nnspec.data.tables.schema import Schema
 from nnspec.data.tables.table import Table
 from nnspec.data.target_coding import in_order
@@ -30,6 +32,14 @@ def read_target(columns: Sequence[Column], as_words: bool, warnings: list[str]) 
     help = "correct the cell, or empty it to leave out the row; if these are classes, add the column to `categorical`"
     values = np.column_stack([column.numbers(help) for column in columns])
     return RawTarget(values[:, 0] if len(columns) == 1 else values, None, names)
+
+
+def as_classes(target: RawTarget, classes: Sequence[str] | None) -> RawTarget:
+    """With each word spelt as its class is."""
+    if not (classes and target.words):
+        return target
+    known = category_finder(classes)
+    return replace(target, words=tuple(classes[at] if (at := known.find(word)) >= 0 else word for word in target.words))
 
 
 def with_targets(rows: np.ndarray, targets: dict[str, RawTarget], source: str, warnings: list[str]) -> np.ndarray:
@@ -55,10 +65,23 @@ def row_samples(
         reader = FeatureReader(features, own, "correct the cell, or empty it if the value is not known")
         warnings += reader.warnings(unseen)
         inputs[name] = reader.field()
-    origin = Provenance(table.source, table.location)
+    origin = Provenance(table.source, table.location, row_hash=partial(_row_hashes, schema, columns, targets))
     if schema.label and (column := columns.find(schema.label)):
         origin = replace(origin, label_name=column.name, label=column.labels)
     return Part(origin, inputs, targets, np.arange(table.count))
+
+
+def _row_hashes(schema: Schema, columns: Columns, targets: dict[str, RawTarget], rows: np.ndarray) -> np.ndarray:
+    """Of the columns that are no inputs, such as names. Rows that differ in them are not repeats of each other."""
+    read = {feature.column for feature in schema.features}.union(*(target.columns for target in targets.values()))
+    hashes = np.zeros(len(rows), np.uint64)
+    for name in set(schema.columns) - read:
+        if (column := columns.find(name)) and not is_index(column):
+            cells = columns.table.column(column.position)[rows].tolist()
+            texts = columns.table.texts[column.position]
+            values = map(repr, cells) if texts is None else (texts[int(code)] for code in cells)
+            hashes += np.fromiter((hash((name, value)) for value in values), np.int64, len(rows)).view(np.uint64)
+    return hashes
 
 
 def read_rows(
@@ -66,12 +89,12 @@ def read_rows(
 ) -> tuple[Part, Columns]:
     """Of another table than the one that the schema was fitted on. Only the targets in `request` are read."""
     warnings += table.notes
-    columns, raw = Columns(_with_names(table, schema, targets, warnings), schema.format), {}
+    columns = Columns(_with_names(table, schema, targets, warnings), schema.format).with_missing(schema.missing)
+    raw = {}
     for target in request.targets:
         names, classes = targets[target.name]
-        raw[target.name] = read_target(
-            [columns.named(name, "it is the target") for name in names], bool(classes), warnings
-        )
+        own = [columns.named(name, "it is the target") for name in names]
+        raw[target.name] = as_classes(read_target(own, bool(classes), warnings), classes)
     return row_samples(schema, columns, raw, np.arange(table.count), warnings), columns
 
 
@@ -100,9 +123,9 @@ def select(part: Part, rows: np.ndarray) -> Part:
     def selected(field: Field) -> Field:
         return computed(len(rows), field.shape[1:], field.dtype, lambda samples: field[rows[samples]])
 
-    place, label = part.origin.place, part.origin.label
-    assert place
-    origin = replace(part.origin, place=lambda sample: place(rows[sample]))
+    place, label, row_hash = part.origin.place, part.origin.label, part.origin.row_hash
+    assert place and row_hash
+    origin = replace(part.origin, place=lambda sample: place(rows[sample]), row_hash=lambda some: row_hash(rows[some]))
     if label:
         origin = replace(origin, label=lambda samples: label(rows[samples]))
     targets = {name: replace(target, values=target.values[rows]) for name, target in part.targets.items()}

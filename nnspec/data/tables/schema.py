@@ -16,7 +16,10 @@ class Format:
 
 @dataclass(frozen=True)
 class Feature:
-    """One column as input: a number, or one-hot over `categories`; then, if `indicator`, a 1 where it is missing."""
+    """One column as input: a number, or one-hot over `categories`; then, if `indicator`, a 1 where it is missing.
+
+    `range` holds a number's training values. `complete` says that no category of the training rows was left out.
+    """
 
     column: str
     input: str
@@ -25,6 +28,8 @@ class Feature:
     categories: tuple[str, ...] = ()
     indicator: bool = False
     unit: str = ""
+    range: tuple[float, float] | None = None
+    complete: bool = True
 
     @property
     def width(self) -> int:
@@ -33,7 +38,11 @@ class Feature:
 
 @dataclass(frozen=True)
 class Schema:
-    """`columns` are all that the training file had, in order. `label` names rows, and `time` orders a series."""
+    """`columns` are all that the training file had, in order. `label` names rows, and `time` orders a series.
+
+    `missing` has the texts that mean a missing value, for each column in which they are not the usual ones.
+    `group` names the columns whose rows stay on one side of the split.
+    """
 
     columns: tuple[str, ...]
     features: tuple[Feature, ...]
@@ -43,3 +52,5 @@ class Schema:
     time: str | None = None
     window: int | None = None
     horizon: int = 1
+    missing: tuple[tuple[str, tuple[str, ...]], ...] = ()
+    group: tuple[str, ...] = ()

@@ -23,7 +23,9 @@ from nnspec.errors import NnspecError
 Cells = list[str] | np.ndarray  # of one column: as text, or as floats with NaN for missing
 Chunk = tuple[list[Cells], Sequence[int]]  # some rows' columns, and each row's line
 _WORTH_KEEPING = 2**20  # bytes in the file
-_WORTH_ITS_SPELLING = re.compile(r"\s*[-+]?0\d|\s*\d{16}|.*_")  # an id, such as 007
+_WORTH_ITS_SPELLING = re.compile(r"\s*[-+]?0\d|.*_")  # an id, such as 007
+_LONG_WHOLE_NUMBER = re.compile(r"\s*[-+]?\d{16}")
+EXACT_LIMIT = 2**53  # from here on, float64 cannot tell all whole numbers apart
 
 
 @dataclass(frozen=True, eq=False)
@@ -31,6 +33,7 @@ class Table:
     """`texts` has, for each column, the text of each code, or None if it is plain numbers, with NaN for missing.
 
     The matrix's last column holds each row's line. `marks` are the decimal marks that were seen.
+    `index` names the columns that were a data frame's index.
     """
 
     source: str
@@ -42,6 +45,7 @@ class Table:
     separator: str | None = None
     marks: frozenset[str] = frozenset(".")
     notes: tuple[str, ...] = ()
+    index: tuple[str, ...] = ()
 
     @cached_property
     def head(self) -> np.ndarray:
@@ -121,7 +125,8 @@ def _plain_numbers(cells: Cells, mark: str | None, first: bool) -> np.ndarray | 
     for convert in float, _float_or_missing:
         with suppress(ValueError):
             numbers = np.fromiter(map(convert, cells), float, len(cells))
-            return None if np.isinf(numbers).any() else numbers
+            large = (cells[at] for at in np.flatnonzero(abs(numbers) >= EXACT_LIMIT))
+            return None if np.isinf(numbers).any() or any(map(_LONG_WHOLE_NUMBER.match, large)) else numbers
     return None
 
 

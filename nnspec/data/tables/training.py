@@ -7,13 +7,16 @@ import numpy as np
 from nnspec.config.data import DataSettings, Normalize
 from nnspec.config.request import DataRequest, InputRequest
 from nnspec.data.assembly import Assembly
+from nnspec.data.fields import whole
 from nnspec.data.input_coding import InputCoding
 from nnspec.data.parts import Part, Report, hold_out
 from nnspec.data.preprocessing import Preprocessing
 from nnspec.data.tables.columns import Column, Columns
-from nnspec.data.tables.features import FeatureReader, description, fit_category
+from nnspec.data.tables.features import FeatureReader, description, fit_category, rounded_range
+from nnspec.data.tables.leaks import SAMPLE_ROWS, copies_of, find_group, groups_of, hold_out_groups
+from nnspec.data.tables.missing import Markers, given_markers, guessed_markers
 from nnspec.data.tables.reading import read_table
-from nnspec.data.tables.roles import Roles
+from nnspec.data.tables.roles import Roles, target_columns
 from nnspec.data.tables.sampling import read_target, row_samples, select, shaped, with_targets
 from nnspec.data.tables.schema import Feature, Format, Schema
 from nnspec.data.target_fitting import strata
@@ -37,10 +40,14 @@ class TableFit:
         stored: DataRequest,
         inherited: Preprocessing | None,
     ) -> None:
-        self.columns, self.table, self.settings, self.request = columns, columns.table, settings, request
+        self.table, self.settings, self.request = columns.table, settings, request
         self._stored, self._inherited = stored, inherited
+        self.earlier = inherited.schema if inherited else None  # which settles all that would be guessed
         self.warnings = list(self.table.notes)
-        self.roles = Roles(columns, settings, stored, self.warnings)
+        targets = target_columns(columns, settings, stored, self.warnings)
+        self._missing = self._markers(columns, targets)
+        self.columns = columns.with_missing(self._missing.items())
+        self.roles = Roles(self.columns, settings, stored, [self.columns[column.position] for column in targets])
         self.targets = {
             target.name: read_target(self.roles.targets[target.name], self.roles.holds_words(target), self.warnings)
             for target in stored.targets
@@ -55,19 +62,26 @@ class TableFit:
         for target in self._stored.targets[:1]:
             raw = self.targets[target.name]
             classes = strata(target, replace(raw, values=raw.values[rows]))
-        cuts = hold_out(len(rows), self.settings.validation_fraction, seed, classes)
+        group, fraction = self._group(rows), self.settings.validation_fraction
+        if group:
+            cuts = hold_out_groups(groups_of(group)[rows], fraction, seed, None if classes is None else whole(classes))
+        else:
+            cuts = hold_out(len(rows), fraction, seed, classes)
         schema, part = self.fit(rows[cuts["train"]], np.delete(rows, cuts["train"]))
+        schema = replace(schema, group=tuple(column.name for column in group))
         part = shaped(select(part, rows), schema, self.request)
         return schema, {name: replace(part, rows=cut) for name, cut in cuts.items()}
 
     def fit(self, train: np.ndarray, validation: np.ndarray) -> tuple[Schema, Part]:
         """The schema of the training rows, and a sample for each row of the table."""
-        inputs = self.roles.inputs(self.request)
-        if self._inherited and self._inherited.schema:
-            features = self._inherited.schema.features
+        self.roles.leave_out_unusable(self.warnings)
+        if self.earlier:
+            features = self.earlier.features
         else:
+            inputs = self.roles.inputs(self.request)
             features = sum((self._fit_input(input, inputs[input.name], train) for input in self.request.inputs), ())
         schema = Schema(self.table.names, features, self.columns.format, self.table.has_header, self.roles.label)
+        schema = replace(schema, missing=tuple(self._missing.items()))
         return schema, row_samples(schema, self.columns, self.targets, validation, self.warnings)
 
     def assembly(self, seed: int, progress: bool) -> Assembly:
@@ -89,20 +103,61 @@ class TableFit:
             default_normalize=self._normalize,
         )
 
+    def _by_column(self, input: InputRequest) -> bool:
+        """Whether each column is a quantity of its own, as against ids or the pixels of an image."""
+        return not input.ids and (len(input.shape or ()) < 2 or bool(self.settings.window))
+
+    def _markers(self, columns: Columns, targets: list[Column]) -> Markers:
+        if self.settings.missing is not None:
+            return given_markers(columns, self.settings.missing)
+        if self.earlier:
+            return dict(self.earlier.missing)
+        literal = [columns.named(name) for name in (*self.settings.drop, *self.settings.categorical)]
+        usable = columns if all(map(self._by_column, self.request.inputs)) else targets
+        usable = [column for column in usable if column not in literal or column.kind == "text"]
+        may_be_classes = all(target.kind != "numbers" for target in self._stored.targets)
+        return guessed_markers(usable, targets, may_be_classes, self.warnings)
+
+    def _group(self, rows: np.ndarray) -> list[Column]:
+        if self.settings.group is not None:
+            group = [self.columns.named(name) for name in self.settings.group]
+        elif self.earlier:
+            group = list(filter(None, map(self.columns.find, self.earlier.group)))
+        else:
+            skipped = self.roles.chosen.union(*self.roles.targets.values())
+            others = [column for column in self.columns if column not in skipped]
+            notes = self.warnings if self.settings.validation_fraction else []
+            group = find_group(others, next(iter(self.targets.values()), None), rows, notes)
+        for column in set(group) - self.roles.chosen:
+            self.roles.unused[column] = "left out: groups the rows, and no group is on both sides of the split"
+        return group
+
+    def _warn_of_copies(self, reader: FeatureReader, columns: list[Column], rows: np.ndarray) -> None:
+        rows = np.random.default_rng(0).choice(rows, min(len(rows), SAMPLE_ROWS), replace=False)
+        inputs = reader.values(rows)
+        for target in self.targets.values():
+            for column in (columns[at] for at in copies_of(target, rows, inputs)):
+                help = f'if it is not known when you predict, add "{column.name}" to `drop` in data'
+                self.warnings.append(f"{column.title} gives the target away, which it alone predicts; {help}")
+
     def _fit_input(self, input: InputRequest, columns: list[Column], rows: np.ndarray) -> tuple[Feature, ...]:
         features = [
-            fit_category(column, input.name, rows, self.warnings)
+            fit_category(column, input.name, rows, column in self.roles.chosen, self.warnings)
             if self.roles.is_category(column)
             else Feature(column.name, input.name, "number", unit=column.unit)
             for column in columns
         ]
-        found, window = FeatureReader(features, columns).statistics(rows), self.settings.window
-        by_column = not input.ids and (len(input.shape or ()) < 2 or bool(window))  # not ids or pixels
+        reader, window, by_column = FeatureReader(features, columns), self.settings.window, self._by_column(input)
+        found = reader.statistics(rows)
+        if by_column and not window and len(columns) > 1:
+            self._warn_of_copies(reader, columns, rows)
         numeric = np.array([feature.kind == "number" for feature in features])
         features = [
             replace(feature, fill=fill, indicator=by_column and count < len(rows))
             for feature, fill, count in zip(features, np.where(numeric, found.mean, 0).tolist(), found.count.tolist())
         ]
+        for at in np.flatnonzero(numeric & found.varies) if by_column else ():
+            features[at] = replace(features[at], range=rounded_range(found.low[at].item(), found.high[at].item()))
         if by_column and self._normalize.kind != "none" and not (self._normalize.mean or self._normalize.std):
             unit = self._normalize.kind == "unit"
             widths = np.array([feature.width for feature in features])
