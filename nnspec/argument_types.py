@@ -2,10 +2,14 @@
 
 from __future__ import annotations
 
+import functools
+import inspect
 import math
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
 from typing import Annotated, Any
+
+REQUIRED = inspect.Parameter.empty
 
 
 @dataclass(frozen=True)
@@ -59,6 +63,31 @@ class Choice:
             if name == "lr" or value != defaults.get(name)
         ]
         return f"{self.name}({', '.join(changed)})" if changed else self.name
+
+
+@dataclass(frozen=True)
+class Slot:
+    """One parameter of a layer, a block or a formula."""
+
+    name: str
+    annotation: Any = Any
+    default: Any = REQUIRED
+    variadic: bool = False
+
+
+@functools.cache
+def slots_of(function: Callable[..., Any]) -> tuple[Slot, ...]:
+    """What users may pass: a layer's parameters after `scope`, and any other function's keyword-only ones."""
+    parameters = list(inspect.signature(function).parameters.values())
+    is_layer = len(parameters) > 1 and parameters[1].name == "scope"
+    offered = parameters[2:] if is_layer else [p for p in parameters if p.kind is p.KEYWORD_ONLY]
+
+    def annotation(parameter: inspect.Parameter) -> Any:
+        written = Any if parameter.annotation is REQUIRED else parameter.annotation
+        # Not get_type_hints, which would import all that the other parameters' annotations name.
+        return eval(written, function.__globals__) if isinstance(written, str) else written
+
+    return tuple(Slot(p.name, annotation(p), p.default, p.kind is p.VAR_POSITIONAL) for p in offered)
 
 
 def spelled(value: Any) -> str:

@@ -13,7 +13,7 @@ import pytest
 
 from nnspec.bundled_files import SPECS
 from nnspec.cli import main
-from nnspec.frontend.binding import slots_of, usage
+from nnspec.frontend.binding import usage
 from nnspec.ir.sources import MAX_ROWS
 from nnspec.layers import LAYERS
 from nnspec.layers.registry import ACTIVATIONS
@@ -70,6 +70,6 @@ def test_links_lead_somewhere(page):
 def test_the_reference_gives_each_layers_signature_and_each_limit():
     reference = (ROOT / "docs/language.md").read_text("utf-8")
     for name in LAYERS.keys() - {"map", "scan", "state", "store"}:  # these have sections of their own
-        assert f"`{usage(name, slots_of(LAYERS[name].function))}`" in reference
+        assert f"`{usage(name, LAYERS[name].slots)}`" in reference
     for limit in (limits.FILE_BYTES, limits.FILES, limits.NESTING, limits.STEPS, limits.WORK, MAX_ROWS):
         assert f"| {limit:,} " in reference

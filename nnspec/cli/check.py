@@ -47,8 +47,8 @@ def _check(path: Path, changes: dict[str, str]) -> tuple[list[Diagnostic], str]:
 
 
 def _warnings(path: Path, changes: dict[str, str]) -> tuple[list[Diagnostic], str]:
+    from nnspec.cli.networks import network_from_data
     from nnspec.frontend.spec import Spec
-    from nnspec.graph.reading_data import network_from_data
     from nnspec.syntax.diagnostics import SpecError
 
     spec = Spec.from_path(path, changes)

@@ -30,14 +30,12 @@ def draw(
     set_: Set = None,
 ) -> None:
     """Draw the network as an SVG, with the shapes on its arrows and its blocks as groups."""
-    from nnspec.graph.reading_data import network_from_data
-    from nnspec.storage.loading import open_source
+    from nnspec.cli.networks import open_network
     from nnspec.storage.model_file import write_atomically
     from nnspec.viz import drawing
 
     refuse_to_replace(output, path)
-    source = open_source(path, overrides(set_))
-    network = network_from_data(source.spec) if source.weights is None else source.network
+    _, network, _ = open_network(path, overrides(set_))
     picture = drawing.draw(network, depth, columns)
     if output:
         write_atomically(output, f"{picture}\n".encode())

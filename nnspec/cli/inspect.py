@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterator, Mapping, Sequence
+from contextlib import nullcontext, suppress
 from dataclasses import asdict
 from typing import TYPE_CHECKING, Annotated, Any
 
@@ -10,15 +11,16 @@ import typer
 
 from nnspec.cli.options import Json, ModelOrSpecPath, Set, overrides
 from nnspec.cli.output import print_json, say
+from nnspec.errors import NnspecError
 
 if TYPE_CHECKING:
     import numpy as np
 
     from nnspec.frontend.spec import Spec
     from nnspec.graph.network import Network
-    from nnspec.graph.summary import StepSummary
 
 _MOST_VALUES_SHOWN = 64
+_MOST_STEPS_PLANNED, _LARGEST_BATCH_PLANNED = 50, 10_000  # planning then takes about a second at most
 _MOST_WEIGHTS_DRAWN = 10_000_000  # beyond this, a spec's starting values are not made just to be described
 
 
@@ -29,32 +31,47 @@ def inspect(
         bool, typer.Option("--weights", help="Show the weights; a spec's are those it starts with.")
     ] = False,
     batch: Annotated[
-        int | None, typer.Option(min=1, help="The batch to reckon memory for.", show_default="the spec's")
+        int | None, typer.Option(min=1, help="The batch size to plan memory for.", show_default="the spec's")
     ] = None,
+    memory: Annotated[
+        bool, typer.Option("--memory", help="Plan the memory to train even where that takes seconds.")
+    ] = False,
     set_: Set = None,
     json: Json = False,
 ) -> None:
     """Show each step's shape, parameters, multiply-adds and receptive field, and the memory to train."""
-    from nnspec.graph.reading_data import network_from_data
+    from nnspec.cli.networks import open_network
     from nnspec.graph.summary import summarize
-    from nnspec.storage.loading import open_source
-    from nnspec.training.memory_use import training_memory
 
-    source = open_source(path, overrides(set_))
-    spec, network = source.spec, network_from_data(source.spec) if source.weights is None else source.network
+    spec, network, trained = open_network(path, overrides(set_))
     batch = batch or _batch_of(spec)
-    steps, memory = summarize(network), training_memory(spec, network, batch)
-    described = list(_described(network, source.weights, spec.train.seed)) if weights else []
+    is_quick = len(network.steps) <= _MOST_STEPS_PLANNED and batch <= _LARGEST_BATCH_PLANNED
+    size = _training_memory(spec, network, batch, asked=memory) if memory or is_quick else None
+    described = list(_described(network, trained, spec.train.seed)) if weights else []
     for warning in network.warnings:
         say(f"{warning}\n")
     if json:
-        totals = {"params": network.params, "macs": network.macs, "memory_bytes": memory, "batch": batch}
-        print_json({**totals, "layers": list(map(asdict, steps)), **({"weights": described} if weights else {})})
+        totals = {"params": network.params, "macs": network.macs, "memory_bytes": size, "batch": batch}
+        print_json(
+            {**totals, "layers": list(map(asdict, summarize(network))), **({"weights": described} if weights else {})}
+        )
         return
-    print(*_step_lines(network, steps, explain), sep="\n")
-    print(f"\nTraining takes about {_in_units(memory)} with {spec.train.optimizer.name} on batches of {batch:,}.")
+    print(*_step_lines(network, explain), sep="\n")
+    if size is None:
+        print("\nAdd --memory to see how much memory training takes.")
+    else:
+        print(f"\nTraining takes about {_in_units(size)} with {spec.train.optimizer.name} on batches of {batch:,}.")
     if described:
         print("", *_weight_lines(described), sep="\n")
+
+
+def _training_memory(spec: Spec, network: Network, batch: int, asked: bool) -> int | None:
+    """A network that cannot be trained as it stands can still be inspected."""
+    from nnspec.training.memory_use import training_memory
+
+    with nullcontext() if asked else suppress(NnspecError):
+        return training_memory(spec, network, batch)
+    return None
 
 
 def _batch_of(spec: Spec) -> int:
@@ -71,23 +88,11 @@ def _aligned(rows: Sequence[Sequence[str]], words: int) -> list[str]:
     return ["  ".join(align(cell, width) for align, cell, width in zip(aligns, row, widths)).rstrip() for row in rows]
 
 
-def _step_lines(network: Network, steps: list[StepSummary], explain: bool) -> Iterator[str]:
-    from nnspec.graph.summary import by_axes
+def _step_lines(network: Network, explain: bool) -> Iterator[str]:
+    from nnspec.graph.summary import step_table, summarize
 
-    def count(number: int) -> str:
-        return f"{number:,}" if number else "-"
-
-    header, *lines, total = _aligned(
-        [
-            ["step", "kind", "shape", "parameters", "multiply-adds", "receptive field"],
-            *(
-                [s.name, s.kind, str(list(s.shape)), count(s.params), count(s.macs), by_axes(s.receptive_field)]
-                for s in steps
-            ),
-            [network.name, "total", "", f"{network.params:,}", f"{network.macs:,}", ""],
-        ],
-        words=3,
-    )
+    steps = summarize(network)
+    header, *lines, total = _aligned(step_table(network, steps), words=3)
     yield from (header, "-" * len(header))
     for line, step in zip(lines, steps):
         yield line

@@ -13,11 +13,10 @@ from nnspec.data.target_coding import TargetCoding
 from nnspec.errors import NnspecError
 from nnspec.export.contents import Contents
 from nnspec.export.operations import has_batch, values
-from nnspec.graph.nodes import LayerNode, apply_step
+from nnspec.graph.nodes import LayerNode
 from nnspec.ir.program import Program
 from nnspec.ir.tensor import Origin, Tensor, originating
-from nnspec.layers.scope import TraceState
-from nnspec.layers.shapes import VECTOR, as_shown, features_last
+from nnspec.layers.shapes import VECTOR
 from nnspec.layers.windows import Window
 
 ANY_BATCH = 2  # formats write a `Batch` as "any length"
@@ -35,8 +34,7 @@ class Site:
 
     @property
     def windows(self) -> tuple[Window, ...]:
-        assert isinstance(self.step.reads, tuple)
-        return self.step.reads
+        return self.step.windows
 
 
 Rule = Callable[[Site], Tensor | None]  # gives the step as a format's own layer, or None to keep its IR
@@ -45,23 +43,21 @@ Rule = Callable[[Site], Tensor | None]  # gives the step as a format's own layer
 def trace(contents: Contents, rules: Mapping[str, Rule]) -> Program:
     """`rules` are by the kind of step. Any other step, such as a user's own layer, stays as it composed itself."""
     network, preprocessing = contents.network, contents.preprocessing
-    feeds, trace_state = network.feeds(ANY_BATCH), TraceState()
-    tensors: dict[str, Tensor] = {}
-    for name, step in network.steps.items():
+    inputs = network.feeds(ANY_BATCH)
+    for name, x in inputs.items():
         with originating(Origin(name)):
-            if step.kind == "input":
-                tensors[name] = features_last(_scaled(name, feeds[name], preprocessing.inputs[name]))
-                continue
-            x, (y, scope) = tensors[step.inputs[0]], apply_step(step, network.steps, tensors, trace_state)
-            site = Site(step, x, y, tuple(trace_state.variables[weight] for weight in scope.used))
-            is_spread_over_time = step.sequence and x.rank == VECTOR
-            tensors[name] = (step.kind in rules and not is_spread_over_time and rules[step.kind](site)) or y
+            inputs[name] = _scaled(name, x, preprocessing.inputs[name])
 
-    outputs = {}
-    for output in network.outputs:
-        with originating(Origin(output.name)):
-            coding = preprocessing.targets.get(output.name)
-            outputs[output.name] = _in_units(output.name, as_shown(tensors[output.step]), coding)
+    def substitute(step: LayerNode, x: Tensor, y: Tensor, weights: tuple[Tensor, ...]) -> Tensor | None:
+        is_broadcast_over_time = step.sequence and x.rank == VECTOR
+        return (
+            rules[step.kind](Site(step, x, y, weights)) if step.kind in rules and not is_broadcast_over_time else None
+        )
+
+    outputs = network.trace(inputs, substitute=substitute).outputs
+    for name, y in outputs.items():
+        with originating(Origin(name)):
+            outputs[name] = _in_units(name, y, preprocessing.targets.get(name))
     program = Program(outputs)
     _require_separate_samples(program)
     return program

@@ -2,8 +2,6 @@
 
 from __future__ import annotations
 
-import functools
-import inspect
 import types
 import typing
 from collections.abc import Callable, Iterator, Sequence
@@ -14,15 +12,14 @@ from typing import Annotated, Any, Literal
 
 import numpy as np
 
-from nnspec.argument_types import Choice, OneOf, Range, spelled
+from nnspec.argument_types import REQUIRED, Choice, OneOf, Range, Slot, slots_of, spelled
 from nnspec.frontend.expressions import ConstantEvaluator
-from nnspec.frontend.values import Invocation, Names, Result, Word, described, is_number
+from nnspec.frontend.values import Invocation, Names, Word, described, is_number
+from nnspec.graph.nodes import Result
 from nnspec.ir.tensor import Tensor
 from nnspec.syntax import tree
 from nnspec.syntax.diagnostics import SpecError, did_you_mean, error, listed, nearest
 from nnspec.syntax.source import Edit, Span
-
-REQUIRED = inspect.Parameter.empty
 
 # What PyTorch and Keras call the same arguments and keys.
 _ELSEWHERE = {
@@ -37,31 +34,6 @@ _PLAIN_TYPES = {
     **{Path: "a path in quotes", Tensor: "the name of an earlier result"},
 }
 _MARKED_TYPES = {"numbers": "an array of numbers", "identifier": "a name", "weights": "the name of an earlier step"}
-
-
-@dataclass(frozen=True)
-class Slot:
-    """One parameter of a layer, a block or a formula."""
-
-    name: str
-    annotation: Any = Any
-    default: Any = REQUIRED
-    variadic: bool = False
-
-
-@functools.cache
-def slots_of(function: Callable[..., Any]) -> tuple[Slot, ...]:
-    """What users may pass: a layer's parameters after `scope`, and any other function's keyword-only ones."""
-    parameters = list(inspect.signature(function).parameters.values())
-    is_layer = len(parameters) > 1 and parameters[1].name == "scope"
-    offered = parameters[2:] if is_layer else [p for p in parameters if p.kind is p.KEYWORD_ONLY]
-
-    def annotation(parameter: inspect.Parameter) -> Any:
-        written = Any if parameter.annotation is REQUIRED else parameter.annotation
-        # Not get_type_hints, which would import all that the other parameters' annotations name.
-        return eval(written, function.__globals__) if isinstance(written, str) else written
-
-    return tuple(Slot(p.name, annotation(p), p.default, p.kind is p.VAR_POSITIONAL) for p in offered)
 
 
 def usage(name: str, slots: Sequence[Slot]) -> str:
@@ -128,15 +100,6 @@ def match_arguments(call: tree.CallExpr, slots: Sequence[Slot], faults: Faults) 
     if missing and len(faults) == earlier_faults:
         refuse("argument-count", f"{callee} needs {listed(missing)}", call.span)
     return matched
-
-
-def with_argument(call: tree.CallExpr, slots: Sequence[Slot], name: str, text: str) -> Edit:
-    """The edit that gives one argument of a valid call a new value."""
-    if given := match_arguments(call, slots, Faults()).get(name):
-        return Edit(given[0].value.span, text)
-    if call.arguments:
-        return Edit(call.arguments[-1].span.after, f", {name}={text}")
-    return Edit(call.span, f"{call.name.text}({name}={text})")
 
 
 class _Unfit(Exception):

@@ -11,10 +11,10 @@ from nnspec.frontend.definitions import define
 from nnspec.frontend.environment import Environment
 from nnspec.frontend.flow import Flow
 from nnspec.frontend.naming import check_name, duplicate
-from nnspec.frontend.values import Result
-from nnspec.graph.nodes import LayerNode
+from nnspec.graph.nodes import LayerNode, Result
 from nnspec.ir.sources import MAX_ROWS
 from nnspec.ir.tensor import Shape
+from nnspec.layers import LAYERS
 from nnspec.syntax import limits, tree
 from nnspec.syntax.diagnostics import error
 
@@ -54,7 +54,7 @@ class Declarations:
         ids, counted = None, False
         with flow.reporting(env):
             ids, counted = self._ids(node, shape, env), True
-        flow.builder.add(LayerNode(name, "input", node.span, owner=name, shape=shape, ids=ids))
+        flow.builder.add(LayerNode(name, node.span, is_input=True, owner=name, shape=shape, ids=ids))
         flow.current = flow.results[name] = name
         if not counted:
             flow.add_unknown(env, node.span)
@@ -110,7 +110,7 @@ class Declarations:
             env.scan.states[name.full] = node
             (arguments["size"],) = flow.binder.checked(node.shape, env.names, "a state's shape", tuple[Size])
         before, flow.current = flow.current, env.scan.sequence if env.scan else flow.current
-        flow.add("state", name, node.span, env, arguments)
+        flow.add(LAYERS["state"], name, node.span, env, arguments)
         flow.current = before
         env.define(node.name, Result(name.full))
         check_name(node.name, self._blocks)

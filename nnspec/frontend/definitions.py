@@ -6,7 +6,8 @@ from collections.abc import Mapping
 from contextlib import suppress
 from typing import Any
 
-from nnspec.frontend.binding import REQUIRED, Faults, Slot
+from nnspec.argument_types import REQUIRED, Slot
+from nnspec.frontend.binding import Faults
 from nnspec.frontend.environment import Environment
 from nnspec.frontend.expressions import ConstantEvaluator
 from nnspec.frontend.files import Files

@@ -17,7 +17,7 @@ from nnspec.frontend.files import Files
 from nnspec.frontend.flow import Flow
 from nnspec.frontend.naming import Naming, duplicate
 from nnspec.frontend.values import Names
-from nnspec.graph.network import Network
+from nnspec.graph.network import Network, NetworkOutput, layer_graph, with_followers
 from nnspec.syntax import tree
 from nnspec.syntax.diagnostics import Diagnostic, error
 
@@ -64,13 +64,14 @@ def _network(
         flow.report(error("no-input", "this net is empty", span, help="start it with `input x: [784]`"), top)
         return None
     marked = {name: step for name, (_, step) in declarations.outputs.items()} or {"output": flow.current}
+    graph = layer_graph(flow.steps)
     network = Network(
         name=net.name.text if net.name else "Net",
         span=span,
-        steps=dict(flow.steps),
-        outputs=tuple(flow.builder.output(name, step) for name, step in marked.items()),
+        graph=graph,
+        outputs=tuple(NetworkOutput.of(name, flow.steps[step], flow.steps) for name, step in marked.items()),
         results={**flow.results, **marked},
-        parameters=flow.builder.parameters(),
+        parameters=with_followers(flow.builder.parameters, graph),
         data_shapes=flow.data_shapes,
     )
     if flow.builder.complete:

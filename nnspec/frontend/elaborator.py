@@ -8,8 +8,8 @@ from contextlib import contextmanager
 from dataclasses import replace
 from typing import Any
 
-from nnspec.argument_types import Count, WeightsOf
-from nnspec.frontend.binding import Binder, Faults, match_arguments, slots_of
+from nnspec.argument_types import Count, WeightsOf, slots_of
+from nnspec.frontend.binding import Binder, Faults, match_arguments
 from nnspec.frontend.builder import too_many_steps
 from nnspec.frontend.declarations import Declarations
 from nnspec.frontend.definitions import block_slots, define
@@ -19,8 +19,8 @@ from nnspec.frontend.flow import Flow
 from nnspec.frontend.layer_calls import add_layer, unknown_layer
 from nnspec.frontend.naming import Naming, StepName, check_name, chosen_names
 from nnspec.frontend.residuals import branches_differ
-from nnspec.frontend.values import UNKNOWN, Invocation, Result, Word, described, unknown
-from nnspec.graph.nodes import BlockUse
+from nnspec.frontend.values import UNKNOWN, Invocation, Word, described, unknown
+from nnspec.graph.nodes import BlockUse, Result
 from nnspec.layers import LAYERS
 from nnspec.syntax import limits, tree
 from nnspec.syntax.diagnostics import SpecError, error
@@ -117,7 +117,7 @@ class Elaborator:
             return self._block(call, replace(env, names=names), name or env.naming.numbered(word))
         if word == "reuse":
             return self._reuse(call, env, name or env.naming.numbered(word))
-        if word not in LAYERS or word in ("scan", "state"):
+        if word not in LAYERS:
             fault, word = unknown_layer(call, env, self._blocks)
             self._flow.report(fault, env)
             if word not in LAYERS or call.arguments:
@@ -190,14 +190,14 @@ class Elaborator:
         if body_end.shape and shortcut_end.shape and body_end.shape != shortcut_end.shape:
             flow.report(branches_differ(node, start, *branches), env)
         else:
-            flow.add("add", name, keyword, env, {"others": (Result(shortcut_end.name),)})
+            flow.add(LAYERS["add"], name, keyword, env, {"others": (Result(shortcut_end.name),)})
         return name
 
     def _scan(self, node: tree.ScanStmt, env: Environment, name: StepName) -> StepName:
         flow, span = self._flow, node.call.span
         source, arguments = flow.step(span), {}
         with flow.reporting(env):
-            arguments = flow.binder.bind(node.call, slots_of(LAYERS["scan"].function), env.names)
+            arguments = flow.binder.bind(node.call, LAYERS["scan"].slots, env.names)
         if env.scan or source.ids or len(source.shape) not in (0, 2):
             given = "one time step" if env.scan else "ids" if source.ids else list(source.shape)
             message = f"scan takes a sequence, [steps, features], but is given {given}"
@@ -212,7 +212,7 @@ class Elaborator:
                 help = f"add `-> store({word})` where its next value is made"
                 fault = error("scan-state", f"the state `{word}` is never stored", state.span, help=help)
                 flow.report(fault, env)
-        flow.add("scan", name, span, inside, arguments, also_reads=tuple(scan.stores.values()))
+        flow.add(LAYERS["scan"], name, span, inside, arguments, also_reads=tuple(scan.stores.values()))
         return name
 
     def _if(self, node: tree.If, env: Environment) -> None:
@@ -273,10 +273,11 @@ def reuse(*, name: WeightsOf) -> None:
 def _has_loose_state(block: tree.BlockDef) -> bool:
     """Whether the block is written to be used inside a scan."""
     kinds = {node.name.text if isinstance(node, tree.CallExpr) else type(node) for node in tree.walk(block)}
-    return bool(kinds & {"store", tree.StateDecl}) and tree.ScanStmt not in kinds
+    stores = {name for name, layer in LAYERS.items() if layer.traits.stores}
+    return bool(kinds & {*stores, tree.StateDecl}) and tree.ScanStmt not in kinds
 
 
 def _has_unknown_step(flow: Flow, since: str) -> bool:
     """A step that could not be read may have been the `store`."""
     steps = flow.steps_since(list(flow.steps).index(since))
-    return any(step.kind == "unknown" or (step.kind == "store" and not step.arguments) for step in steps)
+    return any(not step.layer or (step.traits.stores and not step.arguments) for step in steps)

@@ -14,8 +14,9 @@ from nnspec.frontend.builder import Builder
 from nnspec.frontend.environment import Environment
 from nnspec.frontend.expressions import ConstantEvaluator
 from nnspec.frontend.naming import StepName
-from nnspec.frontend.values import Result, unknown
-from nnspec.graph.nodes import LayerNode
+from nnspec.frontend.values import unknown
+from nnspec.graph.nodes import LayerNode, Result
+from nnspec.layers.registry import Layer
 from nnspec.layers.shapes import feature_count
 from nnspec.syntax import tree
 from nnspec.syntax.diagnostics import Diagnostic, SpecError, error
@@ -69,7 +70,7 @@ class Flow:
 
     def add(
         self,
-        kind: str,
+        layer: Layer | None,
         name: StepName,
         span: Span,
         env: Environment,
@@ -82,12 +83,13 @@ class Flow:
         named = [value.step for value in values if isinstance(value, Result)]
         inputs = (*filter(None, [self.current]), *named, *also_reads)
         sequence = env.scan.sequence if env.scan else None
-        self.builder.add(LayerNode(name.full, kind, span, inputs, arguments, name.owner, env.blocks, sequence, call))
+        step = LayerNode(name.full, span, layer, False, inputs, arguments, name.owner, env.blocks, sequence, call)
+        self.builder.add(replace(step, traits=layer.traits) if layer else step)
         self.current = self.results[name.full] = name.full
 
     def add_unknown(self, env: Environment, span: Span) -> None:
         """Stands in for what could not be read, so that the steps after it are not blamed."""
-        self.add("unknown", env.naming.numbered("unknown"), span, env, {})
+        self.add(None, env.naming.numbered("unknown"), span, env, {})
 
     def needs_data(self, message: str, span: Span, help: str) -> SpecError:
         self.data_needs.append(Diagnostic("needs-data", message, span, help=help))

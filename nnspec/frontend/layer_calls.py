@@ -5,58 +5,50 @@ from __future__ import annotations
 from collections.abc import Collection
 from typing import Any
 
-from nnspec.frontend.binding import slots_of
 from nnspec.frontend.environment import Environment
 from nnspec.frontend.flow import Flow
 from nnspec.frontend.map_formula import read_formula
 from nnspec.frontend.naming import StepName
-from nnspec.frontend.values import Result
+from nnspec.graph.nodes import Result
 from nnspec.layers import LAYERS
 from nnspec.layers.registry import Layer
+from nnspec.layers.spelling import FOREIGN_NAMES
 from nnspec.syntax import tree
 from nnspec.syntax.diagnostics import SpecError, did_you_mean, error, nearest
 from nnspec.syntax.source import Edit
-
-# What PyTorch and Keras call the same layers, in lower case and without `_`, `1d` or `2d`.
-_ELSEWHERE = {
-    **{"linear": "dense", "fc": "dense", "convolution": "conv", "convtranspose": "deconv", "rnn": "recurrent"},
-    **{"simplernn": "recurrent", "batchnormalization": "batchnorm", "bn": "batchnorm", "swish": "silu"},
-    **{"layernormalization": "layernorm", "multiheadattention": "attention", "upsampling": "upsample"},
-    **{"concatenate": "concat", "cat": "concat", "view": "reshape"},
-}
-_POOLS = {"maxpool": "max", "maxpooling": "max", "avgpool": "avg", "averagepooling": "avg"}
+from nnspec.syntax.syntax_errors import KEYWORDS
 
 
 def add_layer(flow: Flow, layer: Layer, call: tree.CallExpr, env: Environment, name: StepName) -> None:
-    source = flow.step(call.span)
-    if env.scan and not layer.positionwise:
+    source, traits = flow.step(call.span), layer.traits
+    if env.scan and not traits.positionwise:
         message = f"{layer.name} cannot stand in a scan, whose body sees one time step of one sample"
-        help = "use `layernorm`, or put it outside" if layer.name == "batchnorm" else "put it before or after the scan"
+        help = "use `layernorm`, or put it outside" if traits.normalizes else "put it before or after the scan"
         raise error("misplaced", message, call.span, help=help)
     arguments: dict[str, Any] = {}
     with flow.reporting(env):
         arguments = _arguments(flow, layer, call, env)
-    if layer.takes_ids and source.kind == "input" and source.shape and not source.ids and flow.data_shapes is None:
+    if traits.takes_ids and source.is_input and source.shape and not source.ids and flow.data_shapes is None:
         message = f"{layer.name} must know how many different ids `{source.name}` holds"
         flow.needs_data(message, source.span, f"say so, as in `input {source.name}: {list(source.shape)} of 65`")
         flow.add_unknown(env, call.span)
-    flow.add(layer.name, name, call.span, env, arguments, call)
-    if env.scan and layer.name == "store" and arguments:
-        env.scan.stores[arguments["state"].step] = name.full
+    flow.add(layer, name, call.span, env, arguments, call)
+    if env.scan and traits.stores and arguments:
+        env.scan.stores[arguments[traits.stores].step] = name.full
 
 
 def _arguments(flow: Flow, layer: Layer, call: tree.CallExpr, env: Environment) -> dict[str, Any]:
-    if layer.name == "map":
+    if layer.traits.takes_formula:
         names = env.names.new_child({"it": Result(flow.step(call.span).name)})
         formula, inputs = read_formula(call, names, flow.binder)
         first, *others = (flow.latest(result, env) for result in inputs)
         flow.current = first.step  # a formula need not use `it`
-        return {"formula": formula, "others": tuple(others)}
-    if layer.name == "store" and not env.scan:
-        raise error("misplaced", "`store` belongs in a scan", call.span)
-    arguments = flow.binder.bind(call, slots_of(layer.function), env.names)
-    if layer.name == "store":
-        _check_store(arguments["state"], call, env)
+        return dict(zip((slot.name for slot in layer.slots), (formula, tuple(others))))
+    if layer.traits.stores and not env.scan:
+        raise error("misplaced", f"`{layer.name}` belongs in a scan", call.span)
+    arguments = flow.binder.bind(call, layer.slots, env.names)
+    if layer.traits.stores:
+        _check_store(arguments[layer.traits.stores], call, env)
         return arguments
 
     def latest(value: Any) -> Any:
@@ -87,10 +79,10 @@ def unknown_layer(call: tree.CallExpr, env: Environment, blocks: Collection[str]
         return error("unknown-layer", message, span, help=help), ""
     plain = word.lower().replace("_", "").replace("1d", "").replace("2d", "")
     results = [name for name, value in env.names.items() if isinstance(value, Result) and call.bare]
-    candidates = [*(name for name in LAYERS if name not in ("scan", "state")), "reuse", *blocks, *results]
-    near = plain if plain in candidates else _ELSEWHERE.get(plain) or nearest(word, candidates)
+    candidates = [*(name for name in LAYERS if name not in KEYWORDS), "reuse", *blocks, *results]
+    near = plain if plain in candidates else FOREIGN_NAMES.get(plain) or nearest(word, candidates)
     hint = did_you_mean(span, near)
-    if plain in _POOLS:
-        written = f"pool({_POOLS[plain]}, {', '.join(given.span.text for given in call.arguments) or 2})"
+    if near and "{}" in near:
+        written = near.format(", ".join(given.span.text for given in call.arguments) or 2)
         near, hint = "", {"help": f"write {written}", "fix": Edit(call.span, written)}
     return error("unknown-layer", f"there is no layer, block or result named `{word}`", span, **hint), near or ""

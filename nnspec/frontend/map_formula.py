@@ -5,10 +5,11 @@ from __future__ import annotations
 from dataclasses import replace
 from typing import Any
 
-from nnspec.argument_types import Choice
-from nnspec.frontend.binding import Binder, Faults, Slot, match_arguments, slots_of
+from nnspec.argument_types import Choice, Slot, slots_of
+from nnspec.frontend.binding import Binder, Faults, match_arguments
 from nnspec.frontend.expressions import operate
-from nnspec.frontend.values import Names, Result, described, is_number
+from nnspec.frontend.values import Names, described, is_number
+from nnspec.graph.nodes import Result
 from nnspec.layers.formula import OPERATORS, Formula, Operand
 from nnspec.layers.registry import ACTIVATIONS
 from nnspec.syntax import tree

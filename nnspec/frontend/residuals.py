@@ -4,7 +4,6 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 
-from nnspec.frontend.binding import Faults, match_arguments, slots_of
 from nnspec.graph.nodes import LayerNode
 from nnspec.ir.tensor import Shape
 from nnspec.layers.shapes import extent, feature_count
@@ -40,8 +39,7 @@ def _changes(start: LayerNode, branch: Sequence[LayerNode]) -> list[Label]:
     """The steps that change the size, with their arithmetic; failing those, the last that changes the shape."""
     resized, reshaped = [], []
     for before, step in zip([start, *branch], branch):
-        windows = step.reads if isinstance(step.reads, tuple) else ()
-        if sums := dict.fromkeys(window.arithmetic for window in windows if window.size != window.length):
+        if sums := dict.fromkeys(window.arithmetic for window in step.windows if window.size != window.length):
             resized.append(Label(step.span, "; ".join(sums)))
         if step.shape != before.shape:
             reshaped.append(Label(step.span, f"{list(before.shape)} -> {list(step.shape)}"))
@@ -53,23 +51,21 @@ def _projection(node: tree.Residual, given: Shape, body: Sequence[LayerNode]) ->
     wanted = body[-1].shape
     if len(given) != len(wanted):
         return None
-    features = _as_written(node, body, ("filters", "units"), feature_count(wanted))
+    features = _as_written(node, body, feature_count(wanted))
     if extent(given) == extent(wanted):
         return f"conv({features}, 1)" if len(given) == 3 else f"dense({features})"
     strides = [-(-before // after) for before, after in zip(extent(given), extent(wanted))]
     if tuple(-(-before // stride) for before, stride in zip(extent(given), strides)) != extent(wanted):
         return None
-    stride = _as_written(node, body, ("stride",), strides[0]) if len(set(strides)) == 1 else strides
+    stride = _as_written(node, body, strides[0], "stride") if len(set(strides)) == 1 else strides
     return f"conv({features}, 1, stride={stride})"
 
 
-def _as_written(node: tree.Residual, body: Sequence[LayerNode], arguments: Sequence[str], value: int) -> str:
-    """The body's own expression for this number, so that the shortcut fits a block's other uses too."""
+def _as_written(node: tree.Residual, body: Sequence[LayerNode], value: int, argument: str = "") -> str:
+    """The body's own expression for an argument, by default its width, so that the shortcut fits any use of a block."""
     own_calls = [statement.form for statement in node.body.statements if isinstance(statement, tree.StepStmt)]
     for step in reversed(body):
-        if step.call and step.layer and step.call in own_calls:
-            given = match_arguments(step.call, slots_of(step.layer.function), Faults())
-            for name in arguments:
-                if name in given and step.arguments.get(name) == value:
-                    return given[name][0].value.span.text
+        name = argument or step.traits.width
+        if step.call in own_calls and name in step.written and step.arguments.get(name) == value:
+            return step.written[name].value.span.text
     return str(value)

@@ -1,4 +1,4 @@
-"""What an expression can come to: a number, a truth, a string, a tuple of values, or one of these."""
+"""What an expression can come to: a number, a truth, a string, a tuple of values, a `Result`, or one of these."""
 
 from __future__ import annotations
 
@@ -7,6 +7,7 @@ from collections import ChainMap
 from dataclasses import dataclass, field
 from typing import Any
 
+from nnspec.graph.nodes import Result
 from nnspec.syntax import tree
 from nnspec.syntax.diagnostics import SpecError, did_you_mean, error, nearest
 from nnspec.syntax.source import Span
@@ -36,14 +37,6 @@ class Word:
         else:
             hint = did_you_mean(self.span, nearest(self.text, [*self.names, *also]))
         return error("unknown-name", f"`{self.text}` is not defined here", self.span, **hint)
-
-
-@dataclass(frozen=True)
-class Result:
-    """The value of an earlier step."""
-
-    step: str
-    name: str = field(default="", compare=False)  # of the block use that this step ends, if it was named by that
 
 
 @dataclass(frozen=True)

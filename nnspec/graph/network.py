@@ -1,26 +1,29 @@
-"""A checked network: the DAG of its steps, its weights, and the way to replay it into IR."""
+"""A checked network: the DAG of its steps, and its weights."""
 
 from __future__ import annotations
 
 import functools
-from collections import Counter
-from collections.abc import Iterable, Mapping
-from dataclasses import dataclass, field
-from typing import TYPE_CHECKING
+from collections.abc import Callable, Iterable, Mapping
+from dataclasses import dataclass, field, replace
+from types import MappingProxyType
+
+import networkx as nx
 
 from nnspec.config.request import DataShapes
-from nnspec.graph.nodes import LayerNode, apply_step
+from nnspec.graph.nodes import LayerNode
+from nnspec.graph.tracer import Tracer
 from nnspec.ir.sources import feed
 from nnspec.ir.tensor import Origin, Tensor, originating
 from nnspec.ir.types import FLOAT32, INT32, Batch, DType, Shape
 from nnspec.layers.parameters import Parameter
-from nnspec.layers.scope import TraceState, Training
+from nnspec.layers.scope import Training
 from nnspec.layers.shapes import as_shown, features_last, with_time
+from nnspec.layers.traits import Traits
 from nnspec.syntax.diagnostics import Diagnostic
 from nnspec.syntax.source import Span
 
-if TYPE_CHECKING:
-    import networkx as nx
+# Given a step, its input, its result and its weights: a tensor to stand for that result, or None to keep it.
+Substitute = Callable[[LayerNode, Tensor, Tensor, tuple[Tensor, ...]], Tensor | None]
 
 
 @dataclass(frozen=True)
@@ -37,14 +40,29 @@ class NetworkInput:
     def axes(self) -> Shape:
         return with_time(self.shape, bool(self.ids))
 
+    def feed(self, batch: int) -> Tensor:
+        return feed(self.name, (Batch(batch), *self.axes), self.dtype)
+
 
 @dataclass(frozen=True)
 class NetworkOutput:
     name: str  # "output" if the spec names none
     step: str
     shape: Shape
-    activation: str | None  # a final softmax, sigmoid or step
+    activation: str | None  # the name of a last step that is fused with a loss, such as softmax
+    loss: str  # the default one
     linear: bool  # nothing bounds its values
+
+    @property
+    def probabilities(self) -> bool:
+        return self.loss in ("cross_entropy", "binary_cross_entropy")
+
+    @classmethod
+    def of(cls, name: str, last: LayerNode, steps: Mapping[str, LayerNode]) -> NetworkOutput:
+        source, loss = last, last.traits.loss
+        while source.traits.transparent and source.inputs:
+            source = steps[source.inputs[0]]
+        return cls(name, last.name, last.shape, last.kind if loss else None, loss or "mse", source.traits.linear)
 
 
 @dataclass(frozen=True)
@@ -65,7 +83,7 @@ class Network:
 
     name: str
     span: Span
-    steps: dict[str, LayerNode]  # in the order written, so each comes after its inputs
+    graph: nx.DiGraph  # see `layer_graph`
     outputs: tuple[NetworkOutput, ...]
     results: dict[str, str]  # the step behind each name of a step, a block use or an output
     parameters: dict[str, Parameter]  # in the order written
@@ -73,32 +91,13 @@ class Network:
     warnings: list[Diagnostic] = field(default_factory=list)
 
     @functools.cached_property
-    def graph(self) -> nx.DiGraph:
-        """Nodes are the steps' names, each with its `step`. Edges carry the `shape` that flows along them."""
-        import networkx as nx  # here, since importing it takes longer than checking ResNet-50
-
-        graph = nx.DiGraph()
-        for step in self.steps.values():
-            graph.add_node(step.name, step=step)
-            graph.add_edges_from((source, step.name, {"shape": self.steps[source].shape}) for source in step.inputs)
-        return graph
-
-    @functools.cached_property
-    def readers(self) -> Counter[str]:
-        """How many steps read each step's result."""
-        return Counter(source for step in self.steps.values() for source in set(step.inputs))
-
-    def upstream(self, name: str) -> set[str]:
-        """The steps that this one depends on."""
-        import networkx as nx
-
-        return nx.ancestors(self.graph, name)
+    def steps(self) -> Mapping[str, LayerNode]:
+        """The graph's nodes in the order written, so each comes after its inputs."""
+        return MappingProxyType(dict(self.graph.nodes(data="step")))
 
     @functools.cached_property
     def inputs(self) -> tuple[NetworkInput, ...]:
-        return tuple(
-            NetworkInput(step.name, step.shape, step.ids) for step in self.steps.values() if step.kind == "input"
-        )
+        return tuple(NetworkInput(step.name, step.shape, step.ids) for step in self.steps.values() if step.is_input)
 
     @property
     def params(self) -> int:
@@ -112,10 +111,7 @@ class Network:
     @property
     def recurrent_only(self) -> bool:
         """Whether time steps meet only in forward recurrences, so that it can be run one step at a time."""
-        return all(
-            step.reads == "earlier" if step.kind in _RECURRENCES else step.reads == "same" and step.kind != "position"
-            for step in self.steps.values()
-        )
+        return all(step.traits.stepwise and step.reads != "all" for step in self.steps.values())
 
     def steps_under(self, names: Iterable[str]) -> frozenset[str]:
         """The steps with these names, and those inside the block uses with these names."""
@@ -123,29 +119,53 @@ class Network:
         return frozenset(name for name in self.steps if f"{name}.".startswith(prefixes))
 
     def feeds(self, batch: int) -> dict[str, Tensor]:
-        return {given.name: feed(given.name, (Batch(batch), *given.axes), given.dtype) for given in self.inputs}
+        return {given.name: given.feed(batch) for given in self.inputs}
 
-    def trace(self, inputs: Mapping[str, Tensor], training: Training | None = None) -> Trace:
+    def trace(
+        self, inputs: Mapping[str, Tensor], training: Training | None = None, substitute: Substitute | None = None
+    ) -> Trace:
         """Builds the IR anew, for these inputs' batch size; in inference mode unless `training` is given."""
-        trace_state = TraceState(training)
-        tensors: dict[str, Tensor] = {}
-        shown: dict[str, Tensor] = {}
+        tracer, shown = Tracer(self.steps, training), dict(inputs)
+        state, tensors = tracer.state, tracer.tensors
         for name, step in self.steps.items():
             with originating(Origin(name, step.description)):
-                if step.kind == "input":
-                    shown[name], tensors[name] = inputs[name], features_last(inputs[name])
-                else:
-                    tensors[name], _ = apply_step(step, self.steps, tensors, trace_state)
-                    shown[name] = as_shown(tensors[name])
-        last = {out.name: self.steps[out.step].inputs[0] if out.activation else out.step for out in self.outputs}
+                if step.is_input:
+                    tensors[name] = features_last(inputs[name])
+                    continue
+                y, _ = tracer.apply(step)
+                if substitute:
+                    weights = tuple(state.variables[weight] for weight in step.parameters)
+                    tensors[name] = substitute(step, tensors[step.inputs[0]], y, weights) or y
+                shown[name] = as_shown(tensors[name])
         return Trace(
             outputs={output.name: shown[output.step] for output in self.outputs},
-            logits={name: tensors[step] for name, step in last.items()},
+            logits={output.name: tensors[self.logits_of(output)] for output in self.outputs},
             values={name: shown[step] for name, step in self.results.items()},
-            variables=trace_state.variables,
-            updates=trace_state.updates,
-            states=trace_state.states,
+            variables=state.variables,
+            updates=state.updates,
+            states=state.states,
         )
 
+    def logits_of(self, output: NetworkOutput) -> str:
+        """The step that goes into the output's final activation; without one, the output's own."""
+        return self.steps[output.step].inputs[0] if output.activation else output.step
 
-_RECURRENCES = ("recurrent", "lstm", "gru", "scan")
+
+def layer_graph(steps: Mapping[str, LayerNode]) -> nx.DiGraph:
+    """A frozen DAG. Its nodes are the steps' names, each with its `step`; each edge has the `shape` of its value."""
+    graph = nx.DiGraph()
+    for step in steps.values():
+        graph.add_node(step.name, step=step)
+        graph.add_edges_from((source, step.name, {"shape": steps[source].shape}) for source in step.inputs)
+    return nx.freeze(graph)
+
+
+def with_followers(parameters: Mapping[str, Parameter], graph: nx.DiGraph) -> dict[str, Parameter]:
+    """The weights, each told what follows it and whether it is tied, since their starting values depend on that."""
+    meets: dict[str | None, Traits | None] = {None: None}  # what a value that goes into a step is first changed by
+    followers, tied = {}, set()
+    for name, step in reversed(list(graph.nodes(data="step"))):
+        followers[name] = meets[next(graph.successors(name), None)]
+        meets[name] = followers[name] if step.traits.transparent or step.traits.normalizes else step.traits
+        tied.update(step.ties)
+    return {name: replace(p, follower=followers[p.step], tied=p.step in tied) for name, p in parameters.items()}

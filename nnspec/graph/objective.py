@@ -5,31 +5,31 @@ from __future__ import annotations
 from collections.abc import Iterator
 from dataclasses import replace
 
+import networkx as nx
+
 from nnspec.argument_types import Choice
 from nnspec.config.request import DataRequest, InputRequest, TargetKind, TargetRequest
 from nnspec.config.train import LossTerm, TrainSettings
-from nnspec.formulas.losses import LOSS_AFTER, LOSSES
-from nnspec.frontend.binding import slots_of, with_argument
-from nnspec.frontend.builder import within_blocks
+from nnspec.formulas.losses import LOSSES
 from nnspec.graph.network import Network, NetworkOutput
 from nnspec.graph.nodes import LayerNode
-from nnspec.graph.receptive_field import reaches
+from nnspec.graph.receptive_field import seeing_ahead
+from nnspec.layers.registry import ACTIVATIONS, LAYERS
 from nnspec.layers.shapes import feature_count
 from nnspec.syntax.diagnostics import Diagnostic, Label, listed, nearest, raise_errors
 from nnspec.syntax.source import Edit
-
-_NEEDS = {loss: activation for activation, loss in LOSS_AFTER.items()}
 
 
 def loss_terms(network: Network, train: TrainSettings) -> tuple[LossTerm, ...]:
     """The terms of the loss, each naming the result that it reads."""
     if train.loss:
         return tuple(replace(term, result=term.result or network.outputs[0].name) for term in train.loss)
-    return tuple(LossTerm(1.0, Choice.of(LOSSES[_default_loss(output)]), output.name) for output in network.outputs)
+    return tuple(LossTerm(1.0, Choice.of(LOSSES[output.loss]), output.name) for output in network.outputs)
 
 
-def _default_loss(output: NetworkOutput) -> str:
-    return LOSS_AFTER.get(output.activation or "", "mse")
+def _activation_for(loss: str) -> str | None:
+    """The layer that this loss is fused with, and so must follow."""
+    return next((name for name, layer in LAYERS.items() if layer.traits.loss == loss), None)
 
 
 def data_request(network: Network, train: TrainSettings) -> DataRequest:
@@ -46,10 +46,10 @@ def data_request(network: Network, train: TrainSettings) -> DataRequest:
 
 
 def _target_kind(loss: str, last: LayerNode) -> TargetKind:
-    units = feature_count(last.shape) if last.shape else last.arguments.get("units")
+    units = feature_count(last.shape) if last.shape else last.arguments.get(last.traits.width)
     if loss == "cross_entropy" or (loss == "hinge" and units != 1):
         return "classes"
-    return "binary" if loss in (*_NEEDS, "hinge") else "numbers"
+    return "binary" if loss == "hinge" or _activation_for(loss) else "numbers"
 
 
 def check_training(network: Network, train: TrainSettings) -> list[Diagnostic]:
@@ -70,7 +70,7 @@ def training_faults(network: Network, train: TrainSettings) -> Iterator[Diagnost
             message = f"`{name}` is no step or block with weights, so it cannot be frozen"
             help = f"did you mean `{near}`?" if near and name not in network.results else "`nnspec inspect` lists them"
             yield Diagnostic("unknown-name", message, train.spans.get("freeze", network.span), help=help)
-    yield from _blocked_gradients(network, train)
+    yield from blocked_gradients(network, train)
 
 
 def loss_faults(network: Network, train: TrainSettings) -> Iterator[Diagnostic]:
@@ -91,53 +91,55 @@ def loss_faults(network: Network, train: TrainSettings) -> Iterator[Diagnostic]:
 
 
 def _misfit(term: LossTerm, output: NetworkOutput, network: Network) -> Iterator[Diagnostic]:
-    loss, last, fitting = term.loss.name, network.steps[output.step], _default_loss(output)
-    if last.kind == "unknown" or loss == fitting:
+    loss, last = term.loss.name, network.steps[output.step]
+    if loss == output.loss or not (last.layer or last.is_input):
         return
     span, related = term.span or network.span, (Label(last.span, "the last step"),)
-    instead = f"{fitting}({term.result})" if term.result else fitting
-    help, fix = f"after {output.activation}, use {fitting}", Edit(span, instead)
-    if loss in _NEEDS:
+    instead = f"{output.loss}({term.result})" if term.result else output.loss
+    help, fix = f"after {output.activation}, use {output.loss}", Edit(span, instead)
+    if needed := _activation_for(loss):
         if not output.activation:
-            help, fix = f"end the net with `-> {_NEEDS[loss]}`", Edit(last.span.after, f" -> {_NEEDS[loss]}")
-        message = f"{loss} needs {_NEEDS[loss]} as the last step"
+            help, fix = f"end the net with `-> {needed}`", Edit(last.span.after, f" -> {needed}")
+        message = f"{loss} needs {needed} as the last step"
         yield Diagnostic("loss-mismatch", message, span, related=related, help=help, fix=fix if last.call else None)
-    elif output.activation == "step" or (loss == "hinge" and output.activation):
-        reason = "no gradient passes it" if output.activation == "step" else "it needs bare scores"
+    elif output.activation and (loss == "hinge" or not output.probabilities):
+        reason = "it needs bare scores" if output.probabilities else "no gradient passes it"
         message = f"{loss} cannot follow {output.activation}: {reason}"
         yield Diagnostic("loss-mismatch", message, span, related=related, help=help, fix=fix)
-    elif output.activation == "softmax":
-        message = f"{loss} after softmax learns slowly, and takes the target as numbers, not classes"
+    elif output.loss == "cross_entropy":
+        message = f"{loss} after {output.activation} learns slowly, and takes the target as numbers, not classes"
         yield Diagnostic("loss-mismatch", message, span, related=related, help=help, fix=fix, severity="warning")
 
 
-def _blocked_gradients(network: Network, train: TrainSettings) -> Iterator[Diagnostic]:
-    frozen, lasts = network.steps_under(train.freeze), {output.step for output in network.outputs}
-    for step in network.steps.values():
-        if step.kind == "step" and step.name not in lasts:
-            before = network.upstream(step.name) - frozen
-            if any(network.steps[name].parameters for name in before):
-                message = "no gradient passes `step`, so the weights before it cannot be trained"
-                help = "use `sigmoid`, `tanh` or `relu` here; `step` can only be the last step"
-                fault = Diagnostic("untrainable", message, step.span, help=help, fix=Edit(step.span, "sigmoid"))
-                yield within_blocks(fault, step.blocks)
-                return
+def blocked_gradients(network: Network, train: TrainSettings) -> Iterator[Diagnostic]:
+    """The first step that keeps the gradient from a weight. Other than an activation, it may do so on purpose."""
+    steps, frozen = network.steps, network.steps_under(train.freeze)
+    ends = {network.logits_of(output) for output in network.outputs}
+    ends |= {network.results[term.result] for term in train.loss if term.result in network.results}
+    backward = nx.subgraph_view(network.graph, filter_edge=lambda _, step: steps[step].traits.passes_gradient)
+    reached = {weight for name in _reachable(nx.reverse_view(backward), ends) for weight in steps[name].parameters}
+    starved = {p.step for p in network.parameters.values() if p.trained and p.name not in reached} - frozen
+    blocking = (steps[name] for name in _reachable(network.graph, starved) if not steps[name].traits.passes_gradient)
+    if step := next((step for step in blocking if step.name not in starved), None):
+        message = f"no gradient passes `{step.kind}`, so the weights before it cannot be trained"
+        if step.kind in ACTIVATIONS:
+            help = f"use `sigmoid`, `tanh` or `relu` here; `{step.kind}` can only be the last step"
+            yield step.diagnostic("untrainable", message, help=help, fix=Edit(step.span, "sigmoid"))
+        else:
+            yield step.diagnostic("untrainable", message, help="if that is meant, `freeze` them", severity="warning")
+
+
+def _reachable(graph: nx.DiGraph, sources: set[str]) -> Iterator[str]:
+    """The sources, then all that they lead to, nearest first."""
+    return (name for level in nx.bfs_layers(graph, sorted(sources)) for name in level)
 
 
 def seen_answers(network: Network) -> Iterator[Diagnostic]:
     """An output for each time step must not depend on later steps, which hold its target."""
-    ahead = {name: any(reach.sees_ahead for reach in axes) for name, axes in reaches(network).items()}
-    leaking = [output.step for output in network.outputs if len(output.shape) == 2 and ahead[output.step]]
-    if not leaking:
-        return
-    culprit = network.steps[leaking[0]]
-    while earlier := [name for name in culprit.inputs if ahead[name]]:
-        culprit = network.steps[earlier[0]]
-    help, fix = "predict from earlier steps only", None
-    mending = {"attention": ("causal", "true"), "conv": ("pad", "causal"), "pool": ("pad", "causal")}.get(culprit.kind)
-    if culprit.arguments.get("bidirectional"):
-        mending = ("bidirectional", "false")
-    if mending and culprit.call and culprit.layer and culprit.arguments.get(mending[0]) != mending[1]:
-        help, fix = f"set {'='.join(mending)}", with_argument(culprit.call, slots_of(culprit.layer.function), *mending)
-    message = f"{culprit.kind} reads later time steps, so the network would see the symbol that it is to predict"
-    yield within_blocks(Diagnostic("sees-answer", message, culprit.span, help=help, fix=fix), culprit.blocks)
+    ahead = seeing_ahead(network)
+    if leaking := [output.step for output in network.outputs if len(output.shape) == 2 and output.step in ahead]:
+        suspects = ahead & {*leaking[:1], *nx.ancestors(network.graph, leaking[0])}
+        culprit = next(step for name, step in network.steps.items() if name in suspects)
+        message = f"{culprit.kind} reads later time steps, so the network would see the symbol that it is to predict"
+        hint = culprit.hint("sees-answer", "set {}", otherwise="predict from earlier steps only")
+        yield culprit.diagnostic("sees-answer", message, **hint)

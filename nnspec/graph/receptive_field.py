@@ -8,7 +8,7 @@ from dataclasses import dataclass
 
 from nnspec.graph.network import Network
 from nnspec.graph.nodes import LayerNode
-from nnspec.ir.tensor import Shape
+from nnspec.ir.types import Shape
 from nnspec.layers.shapes import extent
 from nnspec.layers.windows import Window
 
@@ -59,7 +59,7 @@ class ReceptiveField:
 
     def joined(self, other: ReceptiveField) -> ReceptiveField:
         count = math.lcm(len(self.pattern), len(other.pattern))
-        advances = {reach.advance * count // len(reach.pattern) for reach in (self, other)}
+        advances = {field.advance * count // len(field.pattern) for field in (self, other)}
         if count > _LONGEST_PATTERN:
             return self.whole
         pairs = ((self.cells(at), other.cells(at)) for at in range(count))
@@ -67,19 +67,24 @@ class ReceptiveField:
         return ReceptiveField(max(self.length, other.length), pattern, max(advances))
 
 
-def reaches(network: Network) -> dict[str, tuple[ReceptiveField, ...]]:
-    """For each step, a Reach for each axis of the input that has any: none for a vector."""
+def receptive_fields(network: Network) -> dict[str, Shape]:
+    return {name: tuple(field.size for field in axes) for name, axes in _fields(network).items()}
+
+
+def seeing_ahead(network: Network) -> set[str]:
+    """The steps whose result at some time step depends on a later one."""
+    return {name for name, axes in _fields(network).items() if any(field.sees_ahead for field in axes)}
+
+
+def _fields(network: Network) -> dict[str, tuple[ReceptiveField, ...]]:
+    """For each step, the field along each spatial or time axis of the input. A vector has none."""
     found: dict[str, tuple[ReceptiveField, ...]] = {}
     for name, step in network.steps.items():
-        if step.kind == "input":
+        if step.is_input:
             found[name] = tuple(map(ReceptiveField, step.shape if step.ids else extent(step.shape)))
         else:
             found[name] = _after(step, _joined([found[source] for source in step.inputs]))
     return found
-
-
-def receptive_fields(network: Network) -> dict[str, Shape]:
-    return {name: tuple(reach.size for reach in axes) for name, axes in reaches(network).items()}
 
 
 def _joined(branches: Sequence[tuple[ReceptiveField, ...]]) -> tuple[ReceptiveField, ...]:
@@ -95,4 +100,4 @@ def _after(step: LayerNode, axes: tuple[ReceptiveField, ...]) -> tuple[Receptive
         return tuple(map(ReceptiveField.through, axes, step.reads))
     if step.reads == "same":
         return axes
-    return tuple(reach.with_all_earlier if step.reads == "earlier" else reach.whole for reach in axes)
+    return tuple(field.with_all_earlier if step.reads == "earlier" else field.whole for field in axes)

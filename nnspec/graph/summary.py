@@ -34,6 +34,15 @@ def summarize(network: Network) -> list[StepSummary]:
     return summaries
 
 
+def step_table(network: Network, steps: list[StepSummary]) -> list[list[str]]:
+    """A header, a row for each step, and the totals."""
+    table = [["step", "kind", "shape", "parameters", "multiply-adds", "receptive field"]]
+    for step in steps:
+        counts = (f"{count:,}" if count else "-" for count in (step.params, step.macs))
+        table.append([step.name, step.kind, str(list(step.shape)), *counts, by_axes(step.receptive_field)])
+    return [*table, [network.name, "total", "", f"{network.params:,}", f"{network.macs:,}", ""]]
+
+
 def _weights_working(step: LayerNode, read: list[Parameter], own: list[Parameter]) -> list[str]:
     lines = []
     if own:

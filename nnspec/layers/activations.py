@@ -8,7 +8,7 @@ from nnspec.layers.registry import activation
 from nnspec.layers.scope import Scope
 
 
-@activation(rectifier=True)
+@activation(rectifier=True, bounded=True)
 def relu(x: Tensor, scope: Scope) -> Tensor:
     """max(x, 0)."""
     return scalar.relu(x)
@@ -20,13 +20,13 @@ def leaky_relu(x: Tensor, scope: Scope, slope: float = 0.01) -> Tensor:
     return scalar.where(x > 0, x, x * slope)
 
 
-@activation
+@activation(bounded=True, loss="binary_cross_entropy")
 def sigmoid(x: Tensor, scope: Scope) -> Tensor:
     """1 / (1 + exp(-x))."""
     return scalar.sigmoid(x)
 
 
-@activation
+@activation(bounded=True)
 def tanh(x: Tensor, scope: Scope) -> Tensor:
     """The hyperbolic tangent."""
     return scalar.tanh(x)
@@ -50,13 +50,13 @@ def silu(x: Tensor, scope: Scope) -> Tensor:
     return x * scalar.sigmoid(x)
 
 
-@activation
+@activation(bounded=True, loss="perceptron")
 def step(x: Tensor, scope: Scope) -> Tensor:
     """1 above zero, else 0."""
     return x > 0
 
 
-@activation
+@activation(loss="cross_entropy")
 def softmax(x: Tensor, scope: Scope) -> Tensor:
     """Turns the features into probabilities that sum to 1."""
     return compositions.softmax(x)

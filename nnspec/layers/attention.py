@@ -37,6 +37,7 @@ def attention(
         message = f"{heads} heads do not divide {width} features"
         raise StepError("not-divisible", message, f"heads={fits} would", set_argument=("heads", fits))
     scope.reads = "earlier" if causal else "all"
+    scope.fixes["sees-answer"] = ("causal", "true")
     scope.explain(f"heads: {heads} of {width}/{heads} = {width // heads} features, with {length}*{length} scores each")
 
     def project(value: Tensor, prefix: str, units: int) -> Tensor:
@@ -68,7 +69,7 @@ def _block_edges(length: int) -> list[int]:
     return [0, *range(size, length - BLOCK // 2 + 1, size), length]
 
 
-@layer
+@layer(positional=True, stepwise=False)
 def position(x: Tensor, scope: Scope, init: Init = None) -> Tensor:
     """Adds a learned vector for each place in the sequence."""
     scope.require(x, "position", SEQUENCE)

@@ -26,7 +26,7 @@ Counts = Count | tuple[Count, Count]
 Padding = Counts | Literal["same", "causal"]
 
 
-@layer(linear=True)
+@layer(linear=True, width="filters")
 def conv(
     x: Tensor,
     scope: Scope,
@@ -47,12 +47,13 @@ def conv(
         message = f"{groups} groups must divide both the {x.features} channels and the {filters} filters"
         fits = str(math.gcd(x.features, filters))
         raise StepError("not-divisible", message, f"groups={fits} would", set_argument=("groups", fits))
+    scope.traits["projects"] = groups == 1 and isinstance(kernel, int)  # others are factorised on purpose
     shape = (filters, x.features // groups, *(window.slide.kernel for window in windows))
     weights = scope.param("weight", shape, starting_weight(shape, weight, init))
     return biased(convolve(x, weights, _slides(windows), _margins(windows), groups), scope, bias)
 
 
-@layer(transparent=True)
+@layer(transparent=True, collapses="global", normalizes=False)
 def pool(
     x: Tensor,
     scope: Scope,
@@ -80,7 +81,7 @@ def pool(
     return sums * (1 / functools.reduce(operator.mul, (_real_cells(windows, axis) for axis in range(len(windows)))))
 
 
-@layer(linear=True)
+@layer(linear=True, width="filters", projects=False)
 def deconv(
     x: Tensor,
     scope: Scope,
@@ -153,6 +154,7 @@ def _windows(x: Tensor, scope: Scope, kernel: Sizes, stride: Sizes, pad: Padding
             raise _too_large(window, axis, scope.shown(x))
         windows.append(window)
     _show(scope, tuple(windows))
+    scope.fixes |= {"dropped-cells": ("pad", "same"), "sees-answer": ("pad", "causal")}
     return windows
 
 

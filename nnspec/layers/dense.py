@@ -16,7 +16,7 @@ from nnspec.layers.shapes import SEQUENCE, VECTOR
 Bias = bool | Numbers
 
 
-@layer(positionwise=True, linear=True)
+@layer(positionwise=True, linear=True, width="units")
 def dense(
     x: Tensor,
     scope: Scope,

@@ -57,7 +57,7 @@ OPERATORS: dict[tuple[str, int], Callable[..., Tensor]] = {
 }
 
 
-@layer(positionwise=True)
+@layer(positionwise=True, takes_formula=True, rearranges=False, transparent=False, normalizes=False)
 def map_(x: Tensor, scope: Scope, formula: Formula | Operand, *others: Tensor) -> Tensor:
     """A formula over `it`, the current value, and named results."""
     inputs = (x, *others)

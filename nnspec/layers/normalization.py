@@ -10,7 +10,7 @@ from nnspec.layers.registry import layer
 from nnspec.layers.scope import Scope
 
 
-@layer
+@layer(normalizes=True)
 def batchnorm(x: Tensor, scope: Scope, momentum: Share = 0.1, eps: Positive = 1e-5, init: Init = None) -> Tensor:
     """Standardises each feature over the batch in training, and by running statistics in inference."""
     scope.reads = "same"
@@ -26,7 +26,7 @@ def batchnorm(x: Tensor, scope: Scope, momentum: Share = 0.1, eps: Positive = 1e
     return (x - centre) * (weight / sqrt(variance + eps)) + bias
 
 
-@layer(positionwise=True)
+@layer(positionwise=True, normalizes=True)
 def layernorm(x: Tensor, scope: Scope, eps: Positive = 1e-5, init: Init = None) -> Tensor:
     """Standardises the features of each sample, time step or pixel."""
     weight, bias = scope.param("weight", (x.features,), init or ones), scope.param("bias", (x.features,), zeros)
@@ -34,7 +34,7 @@ def layernorm(x: Tensor, scope: Scope, eps: Positive = 1e-5, init: Init = None) 
     return (x - centre) * (1 / sqrt(variance + eps)) * weight + bias
 
 
-@layer(positionwise=True, transparent=True)
+@layer(positionwise=True, transparent=True, rearranges=True)
 def dropout(x: Tensor, scope: Scope, rate: Rate) -> Tensor:
     """In training, zeroes this share of the values and scales up the rest."""
     if not scope.training or not rate:

@@ -12,7 +12,7 @@ import numpy as np
 
 from nnspec.argument_types import Choice, NonNegative, OneOf
 from nnspec.ir.tensor import Shape
-from nnspec.layers.registry import LAYERS
+from nnspec.layers.traits import Traits
 
 Initializer = Callable[["Parameter", "np.random.Generator"], Any]  # gives what broadcasts to the weight's shape
 
@@ -25,16 +25,12 @@ class Parameter:
     init: Initializer
     trained: bool = True  # False for a running statistic
     fan_in: float | None = None  # where the shape does not tell it
-    follower: str = ""  # the kind of the next step that is no norm and does more than move values
+    follower: Traits | None = None  # of the next step that neither normalizes nor is transparent
     tied: bool = False
 
     @property
     def size(self) -> int:
         return math.prod(self.shape)
-
-    @property
-    def is_bias_or_norm(self) -> bool:
-        return len(self.shape) == 1
 
     @property
     def random(self) -> bool:
@@ -82,15 +78,14 @@ def glorot(weight: Parameter, rng: np.random.Generator) -> np.ndarray:
 
 def suited(weight: Parameter, rng: np.random.Generator) -> np.ndarray:
     """The default. A last layer starts small: sure and wrong first answers make steps that kill relu units."""
-    if weight.follower in ("softmax", ""):
+    if weight.follower is None or weight.follower.loss == "cross_entropy":
         return uniform(weight, rng, bound=weight.fans[0] ** -0.5)
-    rectified = weight.follower in LAYERS and LAYERS[weight.follower].rectifier
-    return (he if rectified else glorot)(weight, rng)
+    return (he if weight.follower.rectifier else glorot)(weight, rng)
 
 
 def table(weight: Parameter, rng: np.random.Generator) -> np.ndarray:
     """Entries of deviation 1, as in PyTorch; or rows of length 1, where that would swamp logits or positions."""
-    small = weight.tied or weight.follower == "position"
+    small = weight.tied or (weight.follower and weight.follower.positional)
     return normal(weight, rng, std=weight.shape[1] ** -0.5 if small else 1)
 
 

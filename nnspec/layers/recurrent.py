@@ -34,7 +34,7 @@ class _Direction:
         return self.projected + (self.bias_ih + self.bias_hh) + linear(h, self.weight_hh)
 
 
-@layer
+@layer(width="units", collapses="last")
 def recurrent(
     x: Tensor,
     scope: Scope,
@@ -53,7 +53,7 @@ def recurrent(
     return _run(cell, "recurrent", 1, x, scope, units, keep, bidirectional, init)
 
 
-@layer
+@layer(width="units", collapses="last")
 def lstm(
     x: Tensor, scope: Scope, units: Size, keep: Keep = "all", bidirectional: bool = False, init: Init = None
 ) -> Tensor:
@@ -68,7 +68,7 @@ def lstm(
     return _run(cell, "lstm", 4, x, scope, units, keep, bidirectional, init)
 
 
-@layer
+@layer(width="units", collapses="last")
 def gru(
     x: Tensor, scope: Scope, units: Size, keep: Keep = "all", bidirectional: bool = False, init: Init = None
 ) -> Tensor:
@@ -97,6 +97,8 @@ def _run(
 ) -> Tensor:
     scope.require(x, name, SEQUENCE, help="a sequence is [steps, features]; `reshape` can make one")
     scope.reads = "earlier" if keep == "all" and not bidirectional else "all"
+    if bidirectional:
+        scope.fixes["sees-answer"] = ("bidirectional", "false")
     rows, as_pytorch = gates * units, Choice.of(uniform, bound=units**-0.5)
 
     def one_way(reverse: bool) -> Tensor:
@@ -119,13 +121,13 @@ def _kept(h: Tensor, keep: Keep, reverse: bool = False) -> Tensor:
     return reshape(narrow(h, 1, 0 if reverse else h.shape[1] - 1, 1), (h.shape[0], h.features))
 
 
-@layer(positionwise=True)
+@layer(positionwise=True, ignores_input=True)
 def state(x: Tensor, scope: Scope, size: Size) -> Tensor:
     """What was stored one time step earlier; zero at the first."""
     return scope.state("value", (*x.shape[:2], size))
 
 
-@layer(positionwise=True, transparent=True)
+@layer(positionwise=True, transparent=True, rearranges=True, stores="state")
 def store(x: Tensor, scope: Scope, state: Tensor) -> Tensor:
     """In a scan: makes the current value the state's next one, and passes it on."""
     if x.shape != state.shape:
@@ -136,7 +138,7 @@ def store(x: Tensor, scope: Scope, state: Tensor) -> Tensor:
     return sources.store(state, x)
 
 
-@layer(transparent=True)
+@layer(transparent=True, rearranges=False, stepwise=True, collapses="last")
 def scan(x: Tensor, scope: Scope, keep: Keep = "all") -> Tensor:
     """A recurrence of your own: yields its body's value at every time step, or at the last."""
     scope.reads = "earlier" if keep == "all" else "all"

@@ -4,12 +4,14 @@ from __future__ import annotations
 
 import functools
 import inspect
-from collections.abc import Callable
-from dataclasses import dataclass
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, field
 from typing import Annotated, Any
 
-from nnspec.argument_types import Choice, OneOf
+from nnspec.argument_types import Choice, OneOf, Slot, slots_of
+from nnspec.formulas.losses import LOSSES
 from nnspec.ir.tensor import Tensor
+from nnspec.layers.traits import Traits
 
 LayerFunction = Callable[..., Tensor]
 
@@ -18,11 +20,12 @@ LayerFunction = Callable[..., Tensor]
 class Layer:
     name: str
     function: LayerFunction
-    positionwise: bool = False  # mixes no samples, time steps or pixels, so it may stand in a scan
-    linear: bool = False  # its result is unbounded, and linear in its input
-    transparent: bool = False  # only moves, picks or averages values
-    rectifier: bool = False  # an activation like relu, before which weights start as `he`
-    takes_ids: bool = False
+    declared: Mapping[str, Any] = field(default_factory=dict)  # the traits that are not left to be inferred
+    traits: Traits = field(default_factory=Traits)  # as far as they are known before the layer is used
+
+    @property
+    def slots(self) -> tuple[Slot, ...]:
+        return slots_of(self.function)
 
 
 LAYERS: dict[str, Layer] = {}
@@ -31,8 +34,8 @@ ACTIVATIONS: dict[str, LayerFunction] = {}
 Activation = Annotated[Choice, OneOf(ACTIVATIONS)]
 
 
-def layer(function: LayerFunction | None = None, /, **traits: bool) -> Any:
-    """Registers `function(x, scope, ...)` under its own name. `traits` are the flags of `Layer`."""
+def layer(function: LayerFunction | None = None, /, **traits: Any) -> Any:
+    """Registers `function(x, scope, ...)` under its own name. `traits` are fields of `Traits`."""
     if function is None:
         return functools.partial(layer, **traits)
     name = function.__name__.rstrip("_")
@@ -40,13 +43,15 @@ def layer(function: LayerFunction | None = None, /, **traits: bool) -> Any:
         raise TypeError(f"the layer {name} must start with the parameters (x, scope)")
     if name in LAYERS and LAYERS[name].function.__module__.startswith("nnspec."):
         raise ValueError(f"{name} is a built-in layer; give yours another name")
-    LAYERS[name] = Layer(name, function, **traits)
+    if traits.get("loss") not in (None, *LOSSES):
+        raise ValueError(f"the layer {name} names the loss {traits['loss']}, and there is no such loss")
+    LAYERS[name] = Layer(name, function, traits, Traits(**traits))
     return function
 
 
-def activation(function: LayerFunction | None = None, /, **traits: bool) -> Any:
+def activation(function: LayerFunction | None = None, /, **traits: Any) -> Any:
     """Registers a layer without weights that `map` and `recurrent` can use too."""
     if function is None:
         return functools.partial(activation, **traits)
-    ACTIVATIONS[function.__name__] = layer(function, positionwise=True, **traits)
+    ACTIVATIONS[function.__name__] = layer(function, **{"positionwise": True, "normalizes": False, **traits})
     return function

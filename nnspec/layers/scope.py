@@ -65,6 +65,8 @@ class Scope:
     ids: int | None = None  # how many different ids the input holds
     in_scan: bool = False
     reads: Reads = "all"
+    traits: dict[str, bool] = field(default_factory=dict)  # those that hold for this use alone
+    fixes: dict[str, tuple[str, str]] = field(default_factory=dict)  # by a diagnostic's code: an argument and a value
     used: list[str] = field(default_factory=list)
     working: list[str] = field(default_factory=list)
 
@@ -99,6 +101,7 @@ class Scope:
 
     def update(self, statistic: Tensor, change: Callable[[Tensor], Tensor]) -> None:
         """Changes an untrained weight at each training step. A step that is reused changes it once for each use."""
+        self.traits["updates_statistics"] = True
         self.trace_state.updates[statistic] = change(self.trace_state.updates.get(statistic, statistic))
 
     def state(self, name: str, shape: Shape, reverse: bool = False) -> Tensor:

@@ -15,7 +15,7 @@ from nnspec.layers.shapes import as_shown, features_last, with_time
 Length = Annotated[int, Range(-1, 2**40, "a size, or -1 for whatever is left")]
 
 
-@layer(transparent=True)
+@layer(transparent=True, rearranges=True, collapses=True)
 def flatten(x: Tensor, scope: Scope) -> Tensor:
     """A vector of all the values, row-major over the shape as shown."""
     size = math.prod(x.shape[1:])
@@ -23,7 +23,7 @@ def flatten(x: Tensor, scope: Scope) -> Tensor:
     return views.reshape(as_shown(x), (x.shape[0], size))
 
 
-@layer(transparent=True)
+@layer(transparent=True, rearranges=True)
 def reshape(x: Tensor, scope: Scope, shape: tuple[Length, ...]) -> Tensor:
     """The same values in another shape, row-major. One length may be -1, for whatever is left."""
     if not 1 <= len(shape) <= 3 or 0 in shape or shape.count(-1) > 1:

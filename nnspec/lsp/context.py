@@ -9,8 +9,8 @@ from typing import Any
 
 from lark import Token
 
+from nnspec.argument_types import Slot
 from nnspec.config.train import METRICS
-from nnspec.frontend.binding import Slot
 from nnspec.layers.registry import ACTIVATIONS
 from nnspec.lsp.vocabulary import Keyword, argument, choices, defined_in, keys, keywords, layers
 from nnspec.syntax.line_breaks import CLOSERS, OPENERS
@@ -136,7 +136,7 @@ class Context:
             yield from (Keyword(name, "constant") for name in METRICS)
         if "body" in kinds:
             yield from (*_GIVEN, *self._of_kind("result"))
-        if any(bracket.callee and bracket.callee.name == "map" for bracket in self._open):
+        if any(bracket.callee and bracket.callee.takes_formula for bracket in self._open):
             yield Keyword("it", "result", doc="The current value.")
             yield from (word for word in layers() if word.name in ACTIVATIONS)
 

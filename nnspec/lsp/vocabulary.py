@@ -10,9 +10,9 @@ from contextlib import suppress
 from dataclasses import dataclass
 from typing import Annotated, Any, Literal
 
-from nnspec.argument_types import OneOf
+from nnspec.argument_types import OneOf, Slot, slots_of
 from nnspec.formulas.losses import LOSSES
-from nnspec.frontend.binding import Slot, options_of, slots_of, usage
+from nnspec.frontend.binding import options_of, usage
 from nnspec.frontend.definitions import block_slots
 from nnspec.frontend.elaborator import reuse
 from nnspec.frontend.files import load_files, open_from_disk
@@ -36,6 +36,7 @@ class Keyword:
     doc: str = ""
     slots: tuple[Slot, ...] = ()
     defined_at: Span | None = None
+    takes_formula: bool = False
 
 
 def keywords(*names: str) -> list[Keyword]:
@@ -43,13 +44,16 @@ def keywords(*names: str) -> list[Keyword]:
 
 
 def layers() -> list[Keyword]:
-    functions = {name: layer.function for name, layer in LAYERS.items() if name != "state"} | {"reuse": reuse}
-    return [_function(name, function, "layer") for name, function in functions.items()]
+    called = [layer for layer in LAYERS.values() if not layer.traits.ignores_input]  # a state is declared instead
+    words = [_function(layer.name, layer.function, "layer", layer.traits.takes_formula) for layer in called]
+    return [*words, _function("reuse", reuse, "layer")]
 
 
-def _function(name: str, function: Callable[..., Any], kind: Kind) -> Keyword:
-    slots = slots_of(function)[: 1 if name == "map" else None]  # the names in its formula are its other inputs
-    return Keyword(name, kind, usage(name, slots), inspect.getdoc(function) or "", slots)
+def _function(name: str, function: Callable[..., Any], kind: Kind, takes_formula: bool = False) -> Keyword:
+    slots = slots_of(function)
+    if takes_formula:  # the names in the formula are its other inputs
+        slots = (Slot(slots[0].name),)
+    return Keyword(name, kind, usage(name, slots), inspect.getdoc(function) or "", slots, takes_formula=takes_formula)
 
 
 def keys(section: str) -> tuple[Slot, ...]:
@@ -58,7 +62,7 @@ def keys(section: str) -> tuple[Slot, ...]:
 
 
 def argument(slot: Slot) -> Keyword:
-    takes = "" if slot.annotation is Any or slot.name == "formula" else _takes(slot.annotation)
+    takes = "" if slot.annotation is Any else _takes(slot.annotation)
     return Keyword(slot.name, "argument", takes)
 
 

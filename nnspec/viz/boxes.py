@@ -5,17 +5,17 @@ from __future__ import annotations
 import re
 from collections.abc import Iterator
 from dataclasses import dataclass, field
+from typing import Literal
 
-from nnspec.argument_types import spelled
-from nnspec.frontend.binding import REQUIRED, slots_of
 from nnspec.graph.network import Network
 from nnspec.graph.nodes import LayerNode
 from nnspec.ir.tensor import Shape
 from nnspec.layers.registry import ACTIVATIONS
+from nnspec.layers.spelling import caption
 from nnspec.viz.markup import TIMES, shortened
 
-_FOLLOWERS = ("batchnorm", "layernorm", "dropout", "store")  # like activations, they join the box before them
-_UNSAID = ("pad", "output_pad", "count_pad", "bias", "init", "weight", "eps", "momentum", "others", "state", "mode")
+Style = Literal["terminal", "state", "block", "convolution", "dense", "resampling", "sequence", "merge", "plain"]
+
 _LONGEST_LINE = 64
 
 
@@ -29,7 +29,7 @@ class Group:
 
 @dataclass(eq=False)
 class Box:
-    kind: str  # of its first step; or "output", or "block" for a whole group
+    style: Style  # "terminal" for an input or an output, and "block" for a whole group
     title: str
     shape: Shape
     groups: tuple[Group, ...] = ()  # outermost first
@@ -63,7 +63,7 @@ def by_axes(shape: Shape) -> str:
 def diagram(network: Network, depth: int | None = None) -> tuple[list[Box], list[Arrow]]:
     """The boxes, each after its sources. Groups nested deeper than `depth` become one box."""
     outputs = {output.step for output in network.outputs}
-    ends = outputs | {name for name, count in network.readers.items() if count > 1}
+    ends = outputs | {name for name, count in network.graph.out_degree if count > 1}
     box_of: dict[str, Box] = {}
     folded: dict[Group, Box] = {}
     for step, groups in _grouped(network):
@@ -75,14 +75,15 @@ def diagram(network: Network, depth: int | None = None) -> tuple[list[Box], list
             box = before
             box.notes.append(_caption(step, network))
         else:
-            box = Box(step.kind, _caption(step, network), (), groups, notes=_sharing(step))
+            shares = [f"shares {_local(name)}" for name in step.ties]
+            box = Box(_style(step, network), _caption(step, network), (), groups, notes=shares)
         box.steps.append(step)
         box.shape, box_of[step.name] = step.shape, box
 
     _merge_repeats(box_of, ends)
     boxes, arrows = list(dict.fromkeys(box_of.values())), list(_arrows(network, box_of))
     for output in network.outputs:
-        boxes.append(Box("output", output.name, output.shape))
+        boxes.append(Box("terminal", output.name, output.shape))
         arrows.append(Arrow(box_of[output.step], boxes[-1], output.shape))
     for arrow in arrows:
         arrow.target.sources += [] if arrow.recurrent else [arrow.source]
@@ -109,8 +110,8 @@ def _is_numbered(name: str, *kinds: str) -> bool:
 def _grouped(network: Network) -> list[tuple[LayerNode, tuple[Group, ...]]]:
     """A scan's own step comes after its body, so this goes backwards."""
     found, scan = [], None
-    for step in reversed(network.steps.values()):
-        scan = step if step.kind == "scan" else scan if step.sequence else None
+    for step in reversed(list(network.steps.values())):
+        scan = step if step.ends_scan else scan if step.sequence else None
         groups: list[Group] = []
         for use in step.blocks:
             if use.span.text.startswith("reuse") and use.block in network.results:
@@ -118,54 +119,51 @@ def _grouped(network: Network) -> list[tuple[LayerNode, tuple[Group, ...]]]:
             elif not groups or groups[-1].name != use.name:
                 groups.append(Group(use.name, use.block))
         if scan:
-            groups.insert(len({use.name for use in scan.blocks}), Group(scan.name, "scan"))
+            groups.insert(len({use.name for use in scan.blocks}), Group(scan.name, scan.kind))
         found.append((step, tuple(groups)))
     return found[::-1]
 
 
+def _style(step: LayerNode, network: Network) -> Style:
+    traits, rank = step.traits, max((len(network.parameters[name].shape) for name in step.parameters), default=0)
+    styles: dict[Style, object] = {
+        "terminal": step.is_input,
+        "state": traits.ignores_input,
+        "convolution": rank > 2,
+        "sequence": step.ends_scan or (rank == 2 and step.reads != "same"),
+        "dense": rank == 2,
+        "plain": traits.rearranges,
+        "merge": len(step.inputs) > 1 or traits.takes_formula,
+        "resampling": traits.transparent,
+    }
+    return next((style for style, fits in styles.items() if fits), "plain")
+
+
 def _follows(step: LayerNode, before: Box) -> bool:
-    is_small = step.kind in (*ACTIVATIONS, *_FOLLOWERS)
-    return is_small and before.kind not in ("input", "state", "block") and len(before.notes) < 3
+    """Whether the step is small enough to be a note on the box before it."""
+    traits = step.traits
+    is_small = step.kind in ACTIVATIONS or traits.normalizes or (traits.positionwise and traits.rearranges)
+    return is_small and before.style not in ("terminal", "state", "block") and len(before.notes) < 3
 
 
 def _caption(step: LayerNode, network: Network) -> str:
-    name = _local(step.name)
-    if step.kind in ("input", "state"):
-        return name if step.kind == "input" else f"state {name}"
-    if step.kind in ("map", "store") and step.call:
+    name, traits = _local(step.name), step.traits
+    if not step.layer or traits.ignores_input:
+        return f"{step.kind} {name}" if step.layer else name
+    if step.call and (traits.takes_formula or traits.stores):
         written = " ".join(step.call.arguments[0].value.span.text.split())
-        caption = written if step.kind == "map" else f"store {written}"
-    elif step.arguments.get("kernel") == "global":
-        caption = f"global {step.arguments['mode']} pool"
+        text = written if traits.takes_formula else f"{step.kind} {written}"
     else:
-        kind = f"{step.arguments['mode']} pool" if step.kind == "pool" else step.kind
-        caption = f"{kind} {', '.join(_settings(step, network))}".strip()
+        text = caption(step.layer, step.arguments, on_image=len(network.steps[step.inputs[0]].shape) == 3)
     is_whole_group = any(use.name == step.name for use in step.blocks)
-    return caption if is_whole_group or _is_numbered(name, step.kind, "residual") else f"{name}: {caption}"
-
-
-def _settings(step: LayerNode, network: Network) -> Iterator[str]:
-    """The arguments that must be given, then those that differ from their defaults."""
-    for slot in slots_of(step.layer.function) if step.layer else ():
-        value = step.arguments[slot.name]
-        if slot.name in (*_UNSAID, "tie") or value == slot.default:
-            continue
-        if slot.name == "kernel" and isinstance(value, int) and len(network.steps[step.inputs[0]].shape) == 3:
-            value = (value, value)
-        written = by_axes(value) if isinstance(value, tuple) else spelled(value)
-        yield written if slot.default is REQUIRED else slot.name if value is True else f"{slot.name} {written}"
-
-
-def _sharing(step: LayerNode) -> list[str]:
-    tie = step.arguments.get("tie")
-    return [f"shares {_local(tie)}"] if tie else []
+    return text if is_whole_group or _is_numbered(name, step.kind, "residual") else f"{name}: {text}"
 
 
 def _merge_repeats(box_of: dict[str, Box], ends: set[str]) -> None:
     """Inside a block, passes of a loop that give the same box one after another are drawn once."""
     for box in dict.fromkeys(box_of.values()):
         inputs = box.steps[0].inputs
-        if not box.groups or len(inputs) != 1 or inputs[0] in ends or box.kind == "block":
+        if not box.groups or len(inputs) != 1 or inputs[0] in ends or box.style == "block":
             continue
         before = box_of[inputs[0]]
         looks = [(one.steps[0].span, one.title, one.notes, one.shape, one.groups) for one in (before, box)]
@@ -180,11 +178,11 @@ def _arrows(network: Network, box_of: dict[str, Box]) -> Iterator[Arrow]:
     for step in network.steps.values():
         box = box_of[step.name]
         # A state starts at zero, and a scan yields its body's value: their other inputs only give the order.
-        inputs = () if step.kind == "state" else step.inputs[:1] if step.kind == "scan" else step.inputs
+        inputs = () if step.traits.ignores_input else step.inputs[:1] if step.ends_scan else step.inputs
         for name in inputs:
             if box_of[name] is not box and (name, box) not in drawn:
                 drawn.add((name, box))
                 is_main = step is box.steps[0] and name == inputs[0]
                 yield Arrow(box_of[name], box, network.steps[name].shape, is_main)
-        if step.kind == "store" and (state := box_of[step.arguments["state"].step]) is not box:
+        if step.traits.stores and (state := box_of[step.arguments[step.traits.stores].step]) is not box:
             yield Arrow(box, state, step.shape, recurrent=True)

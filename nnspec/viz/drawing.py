@@ -6,7 +6,7 @@ import math
 from collections.abc import Iterator
 
 from nnspec.graph.network import Network
-from nnspec.viz.boxes import Arrow, Box, by_axes, diagram, kind_of, title_of
+from nnspec.viz.boxes import Arrow, Box, Style, by_axes, diagram, kind_of, title_of
 from nnspec.viz.geometry import FRAME_HEADER, HEADING_SIZE, LABEL_ROOM, LABEL_SIZE, NOTE_SIZE, Geometry, Rectangle
 from nnspec.viz.markup import INK, MUTED, Markup, svg, tag, text, text_width
 from nnspec.viz.placement import Frame, place
@@ -16,15 +16,16 @@ Pixel = tuple[float, float]
 
 _MARGIN, _TITLE_ROOM, _TITLE_SIZE, _BEND, _HEAD = 20, 34, 20, 8, 8
 _WIRE = "#4b5563"
-_PLAIN = ("#f3f4f6", "#9ca3af")
-_COLOURS = {  # of a box's inside and its outline
-    **dict.fromkeys(("conv", "deconv"), ("#dbeafe", "#3b82f6")),
-    **dict.fromkeys(("dense", "embedding", "position"), ("#dcfce7", "#22a355")),
-    **dict.fromkeys(("pool", "upsample"), ("#ffedd5", "#f08a24")),
-    **dict.fromkeys(("recurrent", "lstm", "gru", "attention", "state", "scan"), ("#ede9fe", "#8b5cf6")),
-    **dict.fromkeys(("add", "concat", "map"), ("#fef9c3", "#d4a70a")),
-    **dict.fromkeys(("input", "output"), (INK, INK)),
+_COLOURS: dict[Style, tuple[str, str]] = {  # of a box's inside and its outline
+    "terminal": (INK, INK),
     "block": ("#e2e8f0", "#64748b"),
+    "convolution": ("#dbeafe", "#3b82f6"),
+    "dense": ("#dcfce7", "#22a355"),
+    "resampling": ("#ffedd5", "#f08a24"),
+    "sequence": ("#ede9fe", "#8b5cf6"),
+    "state": ("#ede9fe", "#8b5cf6"),
+    "merge": ("#fef9c3", "#d4a70a"),
+    "plain": ("#f3f4f6", "#9ca3af"),
 }
 
 
@@ -68,7 +69,7 @@ def _frame(frame: Frame, area: Rectangle) -> Markup:
 
 
 def _box(box: Box, area: Rectangle) -> Markup:
-    is_end, colours = box.kind in ("input", "output"), _COLOURS.get(box.kind, _PLAIN)
+    is_end, colours = box.style == "terminal", _COLOURS[box.style]
     x, y = area.centre
     ink = "white" if is_end else INK
     return tag(

@@ -4,8 +4,8 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 
+from nnspec.graph import summary
 from nnspec.graph.network import Network
-from nnspec.graph.summary import by_axes, summarize
 from nnspec.layers import LAYERS
 from nnspec.syntax.parser import tokens
 from nnspec.syntax.syntax_errors import KEYWORDS
@@ -13,22 +13,8 @@ from nnspec.viz.markup import Markup, table, tag
 
 
 def step_table(network: Network) -> Markup:
-    def count(number: int) -> str:
-        return f"{number:,}" if number else "-"
-
-    rows = [
-        [
-            step.name,
-            step.kind,
-            str(list(step.shape)),
-            count(step.params),
-            count(step.macs),
-            by_axes(step.receptive_field),
-        ]
-        for step in summarize(network)
-    ]
-    total = [tag("b", cell) for cell in (network.name, "total", "", f"{network.params:,}", f"{network.macs:,}", "")]
-    return table(["step", "kind", "shape", "parameters", "multiply-adds", "receptive field"], [*rows, total], words=3)
+    header, *rows, total = summary.step_table(network, summary.summarize(network))
+    return table(header, [*rows, [tag("b", cell) for cell in total]], words=3)
 
 
 def highlighted(text: str) -> Markup:

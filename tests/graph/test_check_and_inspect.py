@@ -91,8 +91,8 @@ def test_memory_grows_with_the_batch(nnspec):
     assert small < large
 
 
-@pytest.mark.parametrize(("depth", "tolerance"), [(2, 0), (30, 0.1)])
-def test_memory_is_that_of_the_compiled_step(nnspec, saved, depth, tolerance):
+@pytest.mark.parametrize(("depth", "options"), [(2, []), (30, ["--memory"])])
+def test_memory_is_that_of_the_compiled_step(nnspec, saved, depth, options):
     from nnspec import compile
     from nnspec.training.trainer import Watcher
 
@@ -102,7 +102,13 @@ def test_memory_is_that_of_the_compiled_step(nnspec, saved, depth, tolerance):
 
     text = "net { input x: [40] -> " + "dense(200) -> relu -> " * depth + "dense(3) -> softmax }\ntrain { batch = 64 }"
     compile(text).fit(np.zeros((64, 40)), np.arange(64) % 3, epochs=1, watchers=[buffers := Buffers()])
-    assert nnspec("inspect", saved(text), "--json")["memory_bytes"] == pytest.approx(buffers.size, rel=tolerance)
+    assert nnspec("inspect", saved(text), "--json", *options)["memory_bytes"] == buffers.size
+
+
+@pytest.mark.parametrize(("spec", "options"), [("resnet18.nn", []), ("xor.nn", ["--batch", 10_001])])
+def test_memory_that_is_slow_to_plan_is_left_to_a_flag(nnspec, spec, options):
+    assert nnspec("inspect", SPECS / spec, *options, "--json")["memory_bytes"] is None
+    assert "--memory" in nnspec("inspect", SPECS / spec, *options)
 
 
 def test_explain_shows_the_arithmetic(nnspec):

@@ -9,9 +9,9 @@ from training_helpers import command
 
 import nnspec
 from nnspec.bundled_files import SPECS
+from nnspec.cli.networks import network_from_data
 from nnspec.config.request import DataShapes
 from nnspec.frontend.spec import Spec
-from nnspec.graph.reading_data import network_from_data
 from nnspec.viz.boxes import diagram
 from nnspec.viz.geometry import Geometry, Rectangle
 from nnspec.viz.markup import TIMES
