@@ -2,18 +2,16 @@
 
 from __future__ import annotations
 
+from collections import ChainMap
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Annotated, Literal
+from typing import Annotated, Any, Literal
 
 from nnspec.argument_types import Choice, Count, Identifier, OneOf, Positive, Size
 from nnspec.formulas.optimizers import OPTIMIZERS, sgd
 from nnspec.formulas.schedules import SCHEDULES, constant
-from nnspec.frontend.expressions import ConstantEvaluator
-from nnspec.frontend.values import Names, is_number
 from nnspec.syntax import tree
-from nnspec.syntax.diagnostics import error, listed
 from nnspec.syntax.source import Span
 
 METRICS = ("loss", "accuracy", "rmse", "mae", "r2")
@@ -45,38 +43,21 @@ def weights(
 @dataclass(frozen=True, eq=False)
 class Expectation:
     node: tree.Expect
-    names: Names = field(repr=False)
+    names: ChainMap[str, Any] = field(repr=False)
 
     @property
     def text(self) -> str:
         return self.node.claim.span.text
 
     def check(self, measured: Mapping[str, float]) -> None:
-        """Raises a SpecError unless the claim holds for these figures."""
-        claim, evaluator = self.node.claim, ConstantEvaluator()
-        names = self.names.new_child({name: _plain(value) for name, value in measured.items() if value is not None})
-        mentioned = [part for part in tree.walk(claim) if isinstance(part, tree.Name)]
-        for name in mentioned:
-            if is_metric(name.text) and name.text not in names:
-                message = f"this run does not measure `{name.text}`"
-                raise error("expect-failed", message, name.span, help=f"it has {listed(list(measured))}")
-        if not evaluator.truth(claim, names):
-            values = {name.text: evaluator.value(name, names) for name in mentioned}
-            label = ", ".join(f"{name} is {_figure(value)}" for name, value in values.items() if is_number(value))
-            raise error("expect-failed", f"expected {' '.join(self.text.split())}", claim.span, label=label)
+        from nnspec.frontend.expectations import check_expectation
+
+        check_expectation(self, measured)
 
 
 def is_metric(name: str) -> bool:
     """Such as `accuracy`, `val_loss`, or one output's `digit.accuracy`."""
     return name.rpartition(".")[2].removeprefix("val_").removeprefix("train_") in METRICS
-
-
-def _plain(value: float) -> float:
-    return value if isinstance(value, int) else float(value)
-
-
-def _figure(value: float) -> str:
-    return f"{value:,}" if isinstance(value, int) else f"{value:.6g}"
 
 
 @dataclass(frozen=True)

@@ -9,6 +9,7 @@ from nnspec.argument_types import Size, spelled
 from nnspec.config.train import Expectation
 from nnspec.frontend.definitions import define
 from nnspec.frontend.environment import Environment
+from nnspec.frontend.expectations import check_expectation
 from nnspec.frontend.flow import Flow
 from nnspec.frontend.naming import check_name, duplicate
 from nnspec.graph.nodes import LayerNode, Result
@@ -43,7 +44,7 @@ class Declarations:
         """The expectations that had to wait for the whole network."""
         for node, env in self._about_totals.items():
             with self._flow.reporting(env):
-                Expectation(node, env.names).check(totals)
+                check_expectation(Expectation(node, env.names), totals)
 
     def _input(self, node: tree.InputDecl, env: Environment) -> None:
         flow, name = self._flow, env.naming.chosen(node.name.text, env.in_loop).full
@@ -122,7 +123,7 @@ class Declarations:
             return
         wanted = self._flow.evaluator.definite(node.claim, env.names)
         if not isinstance(wanted, tuple):
-            Expectation(node, env.names).check({})
+            check_expectation(Expectation(node, env.names), {})
             return
         wanted = self._flow.binder.checked(node.claim, env.names, "a shape", tuple[Size, ...])
         step = self._flow.seen_from(env, node.span)

@@ -9,6 +9,7 @@ from networks import codes, diagnostics
 
 from nnspec.config.data import DataSettings, Normalize, RandomCrop, RandomFlip
 from nnspec.config.train import TrainSettings, WeightsFile
+from nnspec.frontend.expectations import check_expectation
 from nnspec.frontend.spec import Spec
 from nnspec.graph.objective import check_training, loss_terms
 from nnspec.syntax.diagnostics import SpecError
@@ -138,11 +139,11 @@ def test_there_must_be_something_to_train():
 
 def test_an_expectation_is_checked_against_what_was_measured():
     (expectation,) = Spec.from_text(f"let goal = 0.9\n{NET}train {{ expect accuracy >= goal }}").train.expectations
-    expectation.check({"accuracy": np.float32(0.95)})
+    check_expectation(expectation, {"accuracy": np.float32(0.95)})
     with pytest.raises(SpecError, match=r"accuracy is 0\.5, goal is 0\.9"):
-        expectation.check({"accuracy": 0.5})
+        check_expectation(expectation, {"accuracy": 0.5})
     with pytest.raises(SpecError, match="does not measure `accuracy`"):
-        expectation.check({"rmse": 0.5})
+        check_expectation(expectation, {"rmse": 0.5})
 
 
 def test_others_can_point_at_a_key():
