@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 from llvmlite import ir
 
-from nnspec.backends.cpu.codegen.llvm_basics import BIT, INT, INT32, VOID, call
+from nnspec.backends.cpu.codegen.llvm_basics import BIT, BYTE, INT, INT32, VOID, call
 from nnspec.backends.cpu.codegen.vectors import Vector, filled, shuffled, splat, transposed, uniform, vector_type
 from nnspec.backends.cpu.machine import LINE, QUAD
 from nnspec.backends.cpu.passes.plan import Schedule
@@ -158,7 +158,8 @@ class Cells:
         for point in {
             ref.address.shift(point.offsets) * ref.buffer.dtype.itemsize // LINE: point for point in points
         }.values():
-            call(self.builder, "llvm.prefetch.p0", VOID, [self._pointer(ref, point), INT32(0), INT32(3), INT32(1)])
+            pointer = self.builder.bitcast(self._pointer(ref, point), BYTE.as_pointer())
+            call(self.builder, "llvm.prefetch.p0", VOID, [pointer, INT32(0), INT32(3), INT32(1)])
 
     def store(self, ref: Ref, point: Point, value: Vector, adds: bool) -> None:
         builder, value = self.builder, value.cast(UINT8 if ref.buffer.dtype is BOOL else ref.buffer.dtype)
