@@ -23,7 +23,6 @@ def check_expectation(expectation: Expectation, measured: Mapping[str, float]) -
             raise error("expect-failed", message, name.span, help=f"it has {listed(list(measured))}")
     if not evaluator.truth(claim, names):
         values = {name.text: evaluator.value(name, names) for name in mentioned}
-        label = ", ".join(
-            f"{name} is {n:{',' if isinstance(n, int) else '.6g'}}" for name, n in values.items() if is_number(n)
-        )
+        shown = {name: f"{n:,}" if isinstance(n, int) else f"{n:.6g}" for name, n in values.items() if is_number(n)}
+        label = ", ".join(f"{name} is {figure}" for name, figure in shown.items())
         raise error("expect-failed", f"expected {' '.join(expectation.text.split())}", claim.span, label=label)
