@@ -5,7 +5,7 @@ from __future__ import annotations
 import functools
 import inspect
 import math
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass, field
 from typing import Annotated, Any
 
@@ -41,6 +41,13 @@ class OneOf:
 
 
 @dataclass(frozen=True)
+class Needs:
+    """Marks an argument of an optimizer, a schedule or a loss that has no effect while another one is zero."""
+
+    other: str
+
+
+@dataclass(frozen=True)
 class Choice:
     """A function picked by name, with the user's arguments. Calling it supplies the others."""
 
@@ -54,6 +61,13 @@ class Choice:
 
     def __call__(self, *leading: Any) -> Any:
         return self.function(*leading, **self.arguments)
+
+    def unmet_needs(self) -> Iterator[tuple[str, str]]:
+        """Each argument that is set in vain, and the one that it needs."""
+        for slot in slots_of(self.function):
+            for marker in getattr(slot.annotation, "__metadata__", ()):
+                if isinstance(marker, Needs) and self.arguments[slot.name] and not self.arguments[marker.other]:
+                    yield slot.name, marker.other
 
     def __str__(self) -> str:
         defaults = self.function.__kwdefaults__ or {}

@@ -12,7 +12,7 @@ from typing import Annotated, Any, Literal
 
 import numpy as np
 
-from nnspec.argument_types import REQUIRED, Choice, OneOf, Range, Slot, slots_of, spelled
+from nnspec.argument_types import REQUIRED, Choice, Needs, OneOf, Range, Slot, slots_of, spelled
 from nnspec.frontend.expressions import ConstantEvaluator
 from nnspec.frontend.values import Invocation, Names, Word, described, is_number
 from nnspec.graph.nodes import Result
@@ -168,6 +168,8 @@ class Binder:
 
     def _marked(self, value: Any, base: Any, marker: Any) -> Any:
         match marker, value:
+            case Needs(), _:
+                return self._converted(value, base)
             case Range(low, high), _ if low <= (number := self._converted(value, base)) < high:
                 return number
             case OneOf(functions), Word(name) if name in functions:
@@ -228,6 +230,8 @@ def options_of(annotation: Any, inner: bool = False) -> list[str]:
         count = "" if details[-1] is ... else f" of {len(details)}"
         return [f"a list{count} (each {listed(options_of(details[0]), 'or')})"]
     if origin is Annotated:
+        if isinstance(details[1], Needs):
+            return options_of(details[0], inner)
         if isinstance(details[1], OneOf):
             return [f"`{name}`" for name in details[1].functions]
         return [details[1].words if isinstance(details[1], Range) else _MARKED_TYPES[details[1]]]

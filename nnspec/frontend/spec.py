@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import os
-from collections.abc import Mapping
+from collections.abc import Collection, Iterator, Mapping
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
@@ -35,7 +35,8 @@ _CAN_BE_OFF = ("validate_every", "clip", "patience", "init_from")
 class Spec:
     """Making one checks all that can be checked without the data, and raises a SpecError with every fault found."""
 
-    def __init__(self, files: Files, overrides: Overrides | None = None) -> None:
+    def __init__(self, files: Files, overrides: Overrides | None = None, accepted: Collection[str] = ()) -> None:
+        """`accepted` are keys of `train` that a model was trained with, and that must not keep it from opening."""
         self.files = files
         self.overrides = {name: _written(value) for name, value in (overrides or {}).items()}
         self._outline = elaborate(files, self.overrides, None)
@@ -43,6 +44,7 @@ class Spec:
         data, train = self._section("data", faults), self._section("train", faults)
         self.data = DataSettings(**data.fields)
         self.train = TrainSettings(**train.fields, spans=train.spans)
+        faults += _unmet_needs(self.train, train.spans.keys() - accepted)
         self._spans = {section.name: section.spans for section in (data, train)}
         self._latest = self._checked(self._outline, [found for fault in faults for found in fault.diagnostics])
 
@@ -60,7 +62,8 @@ class Spec:
         """The inverse of `stored`. It opens no file."""
         name, text = next(iter(stored["files"].items()))
         files = load_files(Source.of(name, text), name, open_from(stored["files"]))
-        return cls(files, {**stored["overrides"], **(overrides or {})})
+        accepted = [key for key in keys_of("train") if f"train.{key}" not in (overrides or {})]
+        return cls(files, {**stored["overrides"], **(overrides or {})}, accepted)
 
     def stored(self) -> dict[str, Any]:
         """The texts, the main one first, and the overrides: fit for JSON, with every path and inline data taken out."""
@@ -117,8 +120,10 @@ class Spec:
         section = SettingsBlock("train", self._outline.constants, faults)
         off: dict[str, Any] = {key: None for key, value in values.items() if value is None and key in _CAN_BE_OFF}
         section.read_overrides({key: _written(value) for key, value in values.items() if value is not None})
+        train = replace(self.train, **{**off, **section.fields}, spans={**self.train.spans, **section.spans})
+        faults += _unmet_needs(train, section.fields.keys())
         faults.raise_any()
-        return replace(self.train, **{**off, **section.fields}, spans={**self.train.spans, **section.spans})
+        return train
 
     def error_at(self, key: str, message: str, help: str | None = None) -> SpecError:
         """An error that points at a key such as "train.loss"; if that was not given, at its block or the net."""
@@ -172,6 +177,14 @@ class Spec:
                 found += seen_answers(network)
         warnings = raise_errors(found)
         return replace(network, warnings=warnings) if network else None
+
+
+def _unmet_needs(train: TrainSettings, keys: Collection[str]) -> Iterator[SpecError]:
+    chosen = [("optimizer", train.optimizer), ("schedule", train.schedule), *(("loss", t.loss) for t in train.loss)]
+    for key, choice in chosen:
+        for name, other in choice.unmet_needs() if key in keys else ():
+            message = f"{choice.name}'s `{name}` has no effect while `{other}` is 0"
+            yield error("bad-argument", message, train.spans[key], help=f"set `{other}`, or leave `{name}` out")
 
 
 def _written(value: Any, nested: bool = False) -> str:

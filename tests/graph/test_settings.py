@@ -2,13 +2,16 @@
 
 import json
 from pathlib import Path
+from typing import Annotated
 
 import numpy as np
 import pytest
 from networks import codes, diagnostics
 
+from nnspec.argument_types import Needs
 from nnspec.config.data import DataSettings, Normalize, RandomCrop, RandomFlip
 from nnspec.config.train import TrainSettings, WeightsFile
+from nnspec.formulas.optimizers import OPTIMIZERS
 from nnspec.frontend.expectations import check_expectation
 from nnspec.frontend.spec import Spec
 from nnspec.graph.objective import check_training, loss_terms
@@ -175,3 +178,17 @@ def test_a_stored_spec_stands_alone_with_no_path_and_no_data(tmp_path):
     spec = Spec.from_stored(json.loads(stored))
     assert (spec.network().outputs[0].shape, spec.data) == ((5,), DataSettings(target=("y",)))
     assert spec.network().steps["x"].span.line == 7
+
+
+def test_an_argument_that_needs_another_is_refused_alone(monkeypatch):
+    def boosted(update, *, lr: float = 0.1, momentum: float = 0.0, boost: Annotated[bool, Needs("momentum")] = False):
+        return update.weight
+
+    monkeypatch.setitem(OPTIMIZERS, "boosted", boosted)
+    assert (
+        Spec.from_text(NET, {"train.optimizer": "boosted(momentum=0.5, boost=true)"}).train.optimizer.name == "boosted"
+    )
+    with pytest.raises(SpecError, match="boost must be true or false"):
+        Spec.from_text(NET, {"train.optimizer": "boosted(boost=1)"})
+    with pytest.raises(SpecError, match="`boost` has no effect while `momentum` is 0"):
+        Spec.from_text(NET, {"train.optimizer": "boosted(boost=true)"})
