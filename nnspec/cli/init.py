@@ -33,6 +33,8 @@ def init(
         list[str] | None, typer.Option(metavar="COLUMN", help='Keep its rows on one side of the split; "" for none.')
     ] = None,
     window: Annotated[int | None, typer.Option(min=1, help="Forecast from this many earlier rows.")] = None,
+    time: Annotated[list[str] | None, typer.Option(metavar="COLUMN", help="A column that orders a series.")] = None,
+    gaps: Annotated[Literal["skip", "fill", "ignore"] | None, typer.Option(help="For a series' missing rows.")] = None,
     task: Annotated[
         Literal["classify", "regress"] | None, typer.Option(help="Whether whole-number targets are classes or amounts.")
     ] = None,
@@ -47,10 +49,12 @@ def init(
     if data and example:
         raise typer.BadParameter(f"give an example or --data; to use both, run: nnspec train {example}.nn --data")
     columns = {"target": target, "drop": drop, "categorical": categorical, "numeric": numeric, "group": group}
+    columns["time"] = time
     keys: dict[str, Any] = {key: _columns(names) for key, names in columns.items() if names}
     others = {
         "missing": tuple(missing or ()),
         "window": window,
+        "gaps": gaps,
         "encoding": encoding,
         "decimal": decimal,
         "dates": dates,

@@ -46,6 +46,8 @@ class DataSettings:
     group: tuple[ColumnName, ...] | None = None  # rows that agree in these stay on one side of the split
     window: int | None = None
     horizon: int = 1
+    time: tuple[ColumnName, ...] = ()  # what orders a series, from the year or date to the finest part
+    gaps: Literal["skip", "fill", "ignore"] | None = None
     validation: float | Path | None = None
     normalize: Normalize | None = None
     augment: tuple[RandomFlip | RandomCrop, ...] = ()

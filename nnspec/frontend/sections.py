@@ -43,6 +43,7 @@ _WRITTEN_AS: dict[str, Any] = {
     "numeric": tuple[_Column, ...],
     "missing": tuple[str | float, ...],
     "group": tuple[_Column, ...],
+    "time": tuple[_Column, ...],
     "window": Size,
     "horizon": Size,
     "validation": Rate | Path,

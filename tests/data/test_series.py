@@ -113,3 +113,111 @@ def test_values_for_a_series(series):
 def test_too_few_rows(series):
     with pytest.raises(NnspecError, match="has 3 rows, but a window of 3 and a horizon of 1 need 4"):
         series(DAYS[:3])
+
+
+MONTHS = [datetime(1950 + n // 12, n % 12 + 1, 1) for n in range(12 * 22)]
+HOURS = [datetime(2024, 1, 30) + timedelta(hours=n) for n in range(24 * 4)]
+WEEKS = [datetime(2020, 11, 2) + timedelta(7 * n) for n in range(70)]
+
+
+@pytest.mark.parametrize(
+    ("moments", "header", "pattern", "following"),
+    [
+        (MONTHS, "Year,Month", "%Y,%m", "1972-01-01"),
+        (MONTHS, "Month,Year", "%B,%Y", "1972-01-01"),
+        (MONTHS, "date", "%b-%y", "1972-01-01"),
+        (MONTHS, "date", "%y-%b", "1972-01-01"),
+        (MONTHS, "period", "%Y%m", "1972-01-01"),
+        (MONTHS, "period", "%YM%m", "1972-01-01"),
+        (WEEKS, "year,week", "%G,%V", "2022-03-07"),
+        (WEEKS, "week", "%G-W%V", "2022-03-07"),
+        (HOURS, "Date,Time", "%Y-%m-%d,%H:%M", "2024-02-03 00:00:00"),
+        (HOURS, "Date,At", "%d/%m/%Y,%I:%M %p", "2024-02-03 00:00:00"),
+        (HOURS, "Date,Time", "%d/%m/%Y,%H.%M.%S", "2024-02-03 00:00:00"),
+        (HOURS, "date,hour", "%Y%m%d,%H", "2024-02-03 00:00:00"),
+        (HOURS, "year,month,day,hour", "%Y,%m,%d,%H", "2024-02-03 00:00:00"),
+    ],
+)
+def test_time_in_parts_and_short_forms_orders_the_rows(tmp_path, moments, header, pattern, following):
+    rows = [[moment.strftime(pattern), n + 0.5] for n, moment in enumerate(moments)]
+    shuffled = [rows[n] for n in np.random.default_rng(0).permutation(len(rows))]
+    for order in rows[::-1], shuffled:
+        path = write(tmp_path / "s.csv", csv_text([[header, "sales"], *order]))
+        dataset = prepare(path, request("numbers", (1,)), target="sales", window=3, validation=0.0)
+        assert fed(dataset.train)[1][:, 0].tolist() == [n + 0.5 for n in range(3, len(rows))]
+        assert (encode(stored(dataset), path).labels[-1], dataset.warnings) == (following, [])
+
+
+def test_days_without_a_year_and_fiscal_years_keep_their_order(series):
+    days = [(date(2022, 12, 1) + timedelta(n)).strftime("%b-%d") for n in range(70)]
+    fiscal = [f"{moment.year + (moment.month > 3)},{moment.month}" for moment in MONTHS[:70]]
+    for times, name in (days, "day"), (fiscal, "year,month"):
+        dataset, _ = series(times, order=slice(None, None, -1), name=name)
+        assert fed(dataset.train)[1][:, 0].tolist() == [n + 0.5 for n in range(3, 70)]
+
+
+def test_the_time_key_names_the_parts(series):
+    times = [moment.strftime("%Y,%m") for moment in MONTHS[:30]]
+    dataset, _ = series(times, order=slice(None, None, -1), name="rok,luna", time=("rok", "luna"))
+    assert fed(dataset.train)[1][:, 0].tolist() == [n + 0.5 for n in range(3, 30)]
+
+
+@pytest.mark.parametrize("times", [HOURS[:40], DAYS, MONTHS[:40], range(1980, 2020)])
+def test_no_window_spans_a_gap(series, times):
+    kept = [*range(20), *range(22, 40)]
+    dataset, _ = series([times[n] for n in kept], [n + 0.5 for n in kept], name="time")
+    x, y = fed(dataset.train)
+    assert y[:, 0].tolist() == [n + 0.5 for n in (*range(3, 20), *range(25, 40))]
+    np.testing.assert_array_equal(x[..., 0], y - [3, 2, 1])
+    assert warned(dataset, f"left out 3 windows with missing rows, as at a gap of 2 rows between {times[19]} and")
+    assert len(series([times[n] for n in kept], name="time", gaps="ignore")[0].train) == 35
+
+
+def test_a_gap_in_the_last_window_is_named(series):
+    model = stored(series(DAYS)[0])
+    with pytest.raises(NnspecError, match="a gap of 5 rows between 2024-01-04 and 2024-01-10"):
+        encode(model, {"day": [*DAYS[:4], DAYS[9]], "sales": range(5)})
+    with pytest.raises(NnspecError, match="closer in time"):
+        encode(model, {"day": HOURS[:5], "sales": range(5)})
+
+
+def test_many_gaps_are_filled_and_marked(series):
+    kept = [n for n in range(96) if n % 5 != 2]
+    dataset, path = series([HOURS[n] for n in kept], [n + 0.5 for n in kept])
+    x, y = fed(dataset.train)
+    assert (x[1].tolist(), y[1]) == ([[1.5, 0], [1.5, 1], [3.5, 0]], 4.5)
+    np.testing.assert_array_equal(fed(encode(stored(dataset), path).split)[0][:-1], x)
+
+
+def _working_days(count):
+    return [day for n in range(count) if (day := date(2024, 1, 1) + timedelta(n)).weekday() < 5]
+
+
+def _clock_change(start, step, count, change):
+    moments = (start + n * step for n in range(count))
+    return [moment + timedelta(hours=moment >= change) for moment in moments]
+
+
+@pytest.mark.parametrize(
+    ("times", "following"),
+    [
+        (_working_days(28), "2024-01-29"),
+        ([day for day in _working_days(112) if day not in (date(2024, 3, 29), date(2024, 4, 1))], "2024-04-22"),
+        ([f"{day} {hour}:30" for day in _working_days(21) for hour in range(9, 17)], "2024-01-22 09:30:00"),
+        ([moment - timedelta(1) for moment in MONTHS[:40:3]], "1953-06-30"),
+        (_clock_change(datetime(2024, 3, 30), timedelta(hours=1), 60, datetime(2024, 3, 31, 2)), "2024-04-01 13:00:00"),
+        (_clock_change(datetime(2024, 3, 1, 5), timedelta(1), 40, datetime(2024, 3, 10)), "2024-04-10 06:00:00"),
+        ([HOURS[n] + timedelta(seconds=n * 37 % 50) for n in range(51)], "2024-02-01 02:59:47"),
+    ],
+)
+def test_weekends_nights_holidays_and_clock_changes_are_no_gaps(series, times, following):
+    dataset, path = series(times)
+    assert (len(dataset.train), dataset.warnings) == (len(times) - 3, [])
+    assert encode(stored(dataset), path).labels[-1][:15] == following[:15]
+
+
+def test_an_earlier_model_without_a_spacing_takes_rows_as_they_come(series):
+    times = [*DAYS[:20], *DAYS[22:]]
+    before, path = series(times, gaps="ignore")
+    assert series(times, inherited=stored(before))[0].fingerprint == before.fingerprint
+    assert len(encode(stored(before), path).split) == 36

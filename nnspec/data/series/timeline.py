@@ -1,115 +1,105 @@
-"""The order of a series' rows in time."""
+"""A series' rows in order of time."""
 
-from collections.abc import Sequence
-from dataclasses import dataclass
 from datetime import UTC, datetime, timedelta
 
 import numpy as np
 
 from nnspec.data.parts import counted
-from nnspec.data.spelling import letters_and_digits
-from nnspec.data.tables.columns import DATE_NAME, Column, Columns
-from nnspec.data.tables.dates import read_date
-from nnspec.data.tables.identifiers import is_id, is_named_id
+from nnspec.data.series.spacing import DAY, Spacing
+from nnspec.data.series.times import TimeColumns, read_times
 from nnspec.data.target_coding import number_name
 from nnspec.errors import NnspecError
 
 _EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
-_TIME_NAMES = {"time", "year", "month", "week", "day", "period"}
-_RECENT_ROWS = 6  # that show how a series is spaced
+_RECENT_ROWS = 6  # that show which date comes next
 
 
-def time_column(columns: Sequence[Column]) -> Column | None:
-    """The first of dates, or of distinct numbers with a name like `year`; or else one that counts the rows."""
-    for column in columns:
-        named = DATE_NAME.search(column.name) or letters_and_digits(column.name) in _TIME_NAMES
-        if column.kind == "date" or (column.kind == "number" and named and len(column.texts) == column.table.count):
-            return column
-    for column in columns:
-        steps = set(np.diff(column.whole_numbers).tolist()) if is_id(column) else set()
-        if steps == {1} or (steps == {-1} and not is_named_id(column)):  # a falling index is left over from sorting
-            return column
-    return None
-
-
-@dataclass(frozen=True)
 class Timeline:
-    """A table's rows in order of time. `times` is None where the file does not settle them."""
+    """`order` sorts the table's rows. Of the sorted rows, `positions` count steps in time, and so skip at a gap."""
 
-    order: np.ndarray
-    column: Column | None = None
-    times: np.ndarray | None = None
-
-    @classmethod
-    def of(cls, columns: Columns, column: Column | None, warnings: list[str]) -> "Timeline":
-        if not column:
-            return cls(np.arange(columns.table.count))
-        times, certain = _times(column)
-        order = times.argsort(kind="stable")
-        if repeats := np.count_nonzero(np.diff(times[order]) == 0):
+    def __init__(
+        self, count: int, columns: TimeColumns, spacing: Spacing | None, infer: bool, warnings: list[str]
+    ) -> None:
+        """With `infer`, the spacing is that of these rows. With neither, they are taken as evenly spaced."""
+        self._columns, self.spacing = list(columns.values()), spacing
+        self.order = self.positions = np.arange(count)
+        if not columns:
+            return
+        self._read, title = read_times(columns), self._columns[0].title
+        times = min(self._read.readings, key=self._unevenness)
+        if times[0] > times[-1]:  # newest first, and so too among rows with the same time
+            self.order = self.order[::-1]
+        self.order = self.order[times[self.order].argsort(kind="stable")]
+        self._times = times[self.order]
+        intervals = np.diff(self._times)
+        if repeats := np.count_nonzero(intervals == 0):
             rows = counted(repeats, "row")
-            warnings.append(f"{column.title}: {rows} with the time of another; all are read as one series")
-        return cls(order, column, times[order] if certain else None)
+            warnings.append(f"{title}: {rows} with the time of another; all are read as one series")
+        if infer:
+            self.spacing = Spacing.of(self._times, self._read.are_dates)
+            if not self.spacing and not repeats and count > 2 * _RECENT_ROWS:
+                warnings.append(f"{title}: the times are not evenly spaced, but the rows are taken as if they were")
+        elif spacing and intervals.any() and np.median(intervals[intervals > 0]) < spacing.step / 2:
+            help = "give it rows that are as far apart as those were"
+            raise NnspecError(f"{title}: the rows are closer in time than those that the model was trained on", help)
+        if self.spacing:
+            self.positions = self.spacing.positions(self._times, self._read.are_dates)
+
+    def _unevenness(self, times: np.ndarray) -> float:
+        intervals = np.diff(np.unique(times))
+        if not len(intervals):
+            return 0.0
+        return float(abs(np.log(intervals / (self.spacing.step if self.spacing else np.median(intervals)))).max())
 
     @property
     def name(self) -> str:
-        return self.column.name if self.column else "row"
+        return "date" if len(self._columns) > 1 else self._columns[0].name if self._columns else "row"
 
-    def labels(self, positions: np.ndarray) -> list[str]:
-        """Of rising positions, which may go past the end."""
-        if not self.column:
-            return list(map(str, positions + 1))
-        beyond = positions - len(self.order) + 1
-        known = self.column.labels(self.order[positions[beyond <= 0]])
-        return known + [self._label_after(self.column, steps) for steps in beyond[beyond > 0].tolist()]
+    def labels(self, places: np.ndarray) -> list[str]:
+        """Of rising places in `order`, which may go past its end."""
+        if not self._columns:
+            return list(map(str, places + 1))
+        beyond = places - len(self.order) + 1
+        return self._known(places[beyond <= 0]) + [self._after(steps) for steps in beyond[beyond > 0].tolist()]
 
-    def _label_after(self, column: Column, steps: int) -> str:
-        recent = None if self.times is None else self.times[-_RECENT_ROWS:]
-        if recent is not None and column.kind == "date" and (date := _date_after(recent, steps)):
-            return date
-        if recent is not None and column.kind != "date" and len(set(np.diff(recent))) == 1:
-            return number_name(recent[-1] + steps * (recent[-1] - recent[-2]))
-        return f"{column.labels(self.order[-1:])[0]} +{steps}"
+    def gap(self, places: slice) -> str:
+        """Describes the last gap among these places."""
+        missing = np.diff(self.positions[places]) - 1
+        at = np.flatnonzero(missing)[-1]
+        before, after = self._known(places.start + at + np.arange(2))
+        return f"a gap of {counted(missing[at], 'row')} between {before} and {after}"
 
+    def _known(self, places: np.ndarray) -> list[str]:
+        if len(self._columns) > 1:
+            return self._written(self._times[places])
+        return self._columns[0].labels(self.order[places])
 
-def _times(column: Column) -> tuple[np.ndarray, bool]:
-    """Each row's date, or its number; and whether that is certain. Only their order has to be."""
-    codes = column.codes()
-    if column.missing[codes].any():
-        raise NnspecError(f"{column.cell(column.missing)} is missing, so this row has no place in the series")
-    if column.kind != "date":
-        return column.numbers(), True
-    orders = [column.format.dates == "day_first"] if column.format.dates else [True, False]
-    if all(text[:4].isdigit() for text in column.texts):
-        orders = orders[:1]
-    readings = [np.array([read_date(text, order) for text in column.texts], float) for order in orders]
-    failures = [np.isnan(reading) & (column.counts > 0) for reading in readings]
-    whole = [reading for reading, failed in zip(readings, failures) if not failed.any()]
-    if not whole:
-        raise NnspecError(f"{column.cell(min(failures, key=np.count_nonzero))} is not a date, in a column of dates")
-    first, last = whole[0][codes], whole[-1][codes]
-    if not np.array_equal(first.argsort(kind="stable"), last.argsort(kind="stable")):
-        message = f"{column.cell(whole[0] != whole[-1])} may have the day or the month first"
-        help = "add  dates = day_first  or  dates = month_first  to data, or write dates as 2024-01-31"
-        raise NnspecError(f"{message}, and the order of the rows depends on it", help)
-    return first, np.array_equal(first, last)
+    def _after(self, steps: int) -> str:
+        read, recent, spacing = self._read, self._times[-_RECENT_ROWS:], self.spacing
+        time = _months_after(recent, steps) if read.are_dates else None
+        if time is None and spacing and (spacing.step < 27 * DAY or not read.are_dates):
+            time = spacing.after(recent[-1], steps)
+        elif time is None and len(set(np.diff(recent).round(3))) == 1:
+            time = recent[-1] + steps * (recent[-1] - recent[-2])
+        if time is None or len(read.readings) > 1 or not (read.are_dates or read.unit):
+            return f"{self._known(np.array([len(self.order) - 1]))[0]} +{steps}"
+        return (
+            number_name(round((time - read.origin) / read.unit, 6)) if read.unit else self._written(np.array([time]))[0]
+        )
+
+    def _written(self, times: np.ndarray) -> list[str]:
+        moments = (_EPOCH.replace(tzinfo=None) + timedelta(seconds=round(time, 3)) for time in times.tolist())
+        has_clock = bool((self._times % DAY).any())
+        return [moment.isoformat(" ") if has_clock else moment.date().isoformat() for moment in moments]
 
 
-def _date_after(recent: np.ndarray, steps: int) -> str | None:
-    """The date that many rows on, if the recent ones are evenly spaced in months or in seconds."""
-    moments = [_EPOCH + timedelta(seconds=seconds) for seconds in recent.tolist()]
+def _months_after(recent: np.ndarray, steps: int) -> float | None:
+    """The date that many rows on, if the recent ones fall on the same day of different months."""
     for shift in timedelta(0), timedelta(days=1):  # the second finds the ends of months
-        shifted = [moment + shift for moment in moments]
-        months = [12 * moment.year + moment.month - 1 for moment in shifted]
-        gaps = set(np.diff(months).tolist())
-        if len({moment.day for moment in shifted}) == len(gaps) == 1 and 0 not in gaps and shifted[-1].day <= 28:
-            year, month = divmod(months[-1] + steps * gaps.pop(), 12)
-            return _written(shifted[-1].replace(year=year, month=month + 1) - shift, moments)
-    gaps = set(np.diff(recent).round(3).tolist())
-    return _written(moments[-1] + timedelta(seconds=steps * gaps.pop()), moments) if len(gaps) == 1 else None
-
-
-def _written(moment: datetime, earlier: list[datetime]) -> str:
-    if any(other.time() != _EPOCH.time() for other in earlier):
-        return moment.replace(tzinfo=None).isoformat(" ")
-    return moment.date().isoformat()
+        moments = [_EPOCH + timedelta(seconds=seconds) + shift for seconds in recent.tolist()]
+        months = [12 * moment.year + moment.month - 1 for moment in moments]
+        step = int(min(np.diff(months), default=0))
+        if len({moment.day for moment in moments}) == 1 and step and moments[-1].day <= 28:
+            year, month = divmod(months[-1] + steps * step, 12)
+            return (moments[-1].replace(year=year, month=month + 1) - shift).timestamp()
+    return None

@@ -7,14 +7,19 @@ _MONTHS = "january february march april may june july august september october n
 _TIME = (
     r"(?:[ T,]+(?P<hour>\d\d?)(?P<rest>:\d\d(?::\d\d(?:[.,]\d+)?)?) ?(?P<half>[ap]m)? ?(?P<zone>z|utc|[-+][\d:]+)?)?"
 )
+_WEEKDAY = r"(?:(?:mon|tue|wed|thu|fri|sat|sun)[a-z]{0,6}\.?,? )?"
 _FORMS = [
-    re.compile(form + _TIME, re.IGNORECASE)
+    re.compile(_WEEKDAY + form + _TIME, re.IGNORECASE)
     for form in (
         r"(?P<year>\d{4})(?P<mark>[-/.])(?P<month>\d\d?)(?P=mark)(?P<day>\d\d?)",
-        r"(?P<year>[12]\d{3})(?:[-/](?P<month>\d\d)|[- ]?Q(?P<quarter>[1-4]))",
+        r"(?P<year>[12]\d{3})(?:[-/M](?P<month>\d\d)|[- ]?Q(?P<quarter>[1-4]))",
         r"(?P<first>\d\d?)(?P<mark>[-/.])(?P<second>\d\d?)(?P=mark)(?P<year>\d{4}|\d\d)",
         r"(?P<month>\d\d?)/(?P<year>[12]\d{3})",
         r"(?:(?P<day>\d\d?)[-. ]+)?(?P<name>[a-z]{3,9})[-., ]+(?P<year>\d{4}|(?(day)\d\d|\d{4}))",
+        r"(?P<name>[a-z]{3,9})[-/' ]+(?P<year>\d\d?)",
+        r"(?P<year>\d\d?|\d{4})[- ](?P<name>[a-z]{3,9})(?:[- ](?P<day>\d\d?))?",
+        r"Q(?P<quarter>[1-4])[-/ ]?(?P<year>[12]\d{3})",
+        r"(?P<year>[12]\d{3})[- ]?W(?P<week>\d\d?)",
         r"(?P<name>[a-z]{3,9})\.? (?P<day>\d\d?),? (?P<year>\d{4})",
     )
 ]
@@ -32,6 +37,11 @@ def is_date(cell: str) -> bool:
     return read_date(cell, True) is not None or read_date(cell, False) is not None
 
 
+def month_number(name: str) -> int:
+    """From 1, of an English name or its first letters; or a ValueError."""
+    return [len(name) > 2 and month.startswith(name.lower().rstrip(".")) for month in _MONTHS].index(True) + 1
+
+
 def _moment(cell: str, day_first: bool) -> datetime | None:
     if len(cell) in (10, 19) and cell[4] == cell[7] == "-":
         return datetime.fromisoformat(cell)
@@ -41,11 +51,13 @@ def _moment(cell: str, day_first: bool) -> datetime | None:
     found = {key: text.lower() for key, text in match.groupdict().items() if text}
     if "first" in found:
         found["day"], found["month"] = (found["first"], found["second"])[:: 1 if day_first else -1]
+    if "week" in found:
+        return datetime.fromisocalendar(int(found["year"]), int(found["week"]), 1)
     if "name" in found:
-        month = [name.startswith(found["name"]) for name in _MONTHS].index(True) + 1
+        month = month_number(found["name"])
     else:
         month = int(found["month"]) if "month" in found else 3 * int(found["quarter"]) - 2
-    year = int(found["year"]) if len(found["year"]) == 4 else datetime.strptime(found["year"], "%y").year
+    year = int(found["year"]) if len(found["year"]) == 4 else datetime.strptime(found["year"].zfill(2), "%y").year
     hour = int(found.get("hour", 0))
     if "half" in found:
         hour = hour % 12 + (12 if found["half"] == "pm" else 0)

@@ -25,7 +25,7 @@ _FEW_SUBJECTS, _MANY_VALUES = 5, 50
 _IMPROBABLE = 10  # repeats that chance would have given; none at all has a probability of exp(-10)
 
 
-def _words(column: Column) -> str:
+def name_words(column: Column) -> str:
     """The name in lower case, with spaces between its words."""
     return " ".join(re.findall(r"[^\W_]+", re.sub(r"(?<=[a-z])(?=[A-Z])", " ", column.name))).lower()
 
@@ -61,10 +61,10 @@ def is_id(column: Column) -> bool:
     if counts_up or span == len(distinct) == len(values):
         return True
     is_grid = span > len(distinct) and np.ptp(np.diff(distinct)) == 0
-    if 50 * repeats > len(values) or is_grid or "year" in _words(column):
+    if 50 * repeats > len(values) or is_grid or "year" in name_words(column):
         return False  # a measurement, a grid of settings, or a time
     by_chance = len(values) + span * math.expm1(-len(values) / span)
-    return by_chance >= _IMPROBABLE * max(1, repeats) or bool(_NUMBERED.fullmatch(_words(column)))
+    return by_chance >= _IMPROBABLE * max(1, repeats) or bool(_NUMBERED.fullmatch(name_words(column)))
 
 
 def is_personal(text: str) -> bool:
@@ -73,7 +73,7 @@ def is_personal(text: str) -> bool:
 
 def is_subject(column: Column) -> bool:
     """Whether it says whose row it is: a patient's number, say, or an e-mail address."""
-    name = _words(column)
+    name = name_words(column)
     if column.kind == "text" and 2 * sum(map(is_personal, column.values[:100])) > len(column.values[:100]):
         return True
     if not (_SUBJECT.fullmatch(name) or _CONTACT.fullmatch(name)):
@@ -86,7 +86,9 @@ def is_subject(column: Column) -> bool:
 
 
 def is_names(column: Column) -> bool:
-    return column.kind == "text" and bool(_NAME.fullmatch(_words(column))) and len(column.values) >= 2 * _FEW_SUBJECTS
+    return (
+        column.kind == "text" and bool(_NAME.fullmatch(name_words(column))) and len(column.values) >= 2 * _FEW_SUBJECTS
+    )
 
 
 def may_be_group(column: Column) -> bool:

@@ -54,3 +54,8 @@ class Schema:
     horizon: int = 1
     missing: tuple[tuple[str, tuple[str, ...]], ...] = ()
     group: tuple[str, ...] = ()
+    time_parts: tuple[tuple[str, str], ...] = ()  # where several columns give the time: each one's unit and name
+    step: float | None = None  # between a series' rows; None takes them as evenly spaced
+    closed: tuple[tuple[float, float], ...] = ()  # the stretches of each week that have no rows: start and length
+    holidays: bool = False  # whether a few working days may go without a row
+    fills_gaps: bool = False

@@ -72,14 +72,19 @@ class TableFit:
         part = shaped(select(part, rows), schema, self.request)
         return schema, {name: replace(part, rows=cut) for name, cut in cuts.items()}
 
-    def fit(self, train: np.ndarray, validation: np.ndarray) -> tuple[Schema, Part]:
-        """The schema of the training rows, and a sample for each row of the table."""
+    def fit(self, train: np.ndarray, validation: np.ndarray, indicators: bool = False) -> tuple[Schema, Part]:
+        """The schema of the training rows, and a sample for each row of the table.
+
+        With `indicators`, every column gets an input for missing, not just those with missing values.
+        """
         self.roles.leave_out_unusable(self.warnings)
         if self.earlier:
             features = self.earlier.features
         else:
             inputs = self.roles.inputs(self.request)
-            features = sum((self._fit_input(input, inputs[input.name], train) for input in self.request.inputs), ())
+            features = sum(
+                (self._fit_input(input, inputs[input.name], train, indicators) for input in self.request.inputs), ()
+            )
         schema = Schema(self.table.names, features, self.columns.format, self.table.has_header, self.roles.label)
         schema = replace(schema, missing=tuple(self._missing.items()))
         return schema, row_samples(schema, self.columns, self.targets, validation, self.warnings)
@@ -140,7 +145,9 @@ class TableFit:
                 help = f'if it is not known when you predict, add "{column.name}" to `drop` in data'
                 self.warnings.append(f"{column.title} gives the target away, which it alone predicts; {help}")
 
-    def _fit_input(self, input: InputRequest, columns: list[Column], rows: np.ndarray) -> tuple[Feature, ...]:
+    def _fit_input(
+        self, input: InputRequest, columns: list[Column], rows: np.ndarray, indicators: bool
+    ) -> tuple[Feature, ...]:
         features = [
             fit_category(column, input.name, rows, column in self.roles.chosen, self.warnings)
             if self.roles.is_category(column)
@@ -153,7 +160,7 @@ class TableFit:
             self._warn_of_copies(reader, columns, rows)
         numeric = np.array([feature.kind == "number" for feature in features])
         features = [
-            replace(feature, fill=fill, indicator=by_column and count < len(rows))
+            replace(feature, fill=fill, indicator=by_column and (count < len(rows) or (indicators and not input.shape)))
             for feature, fill, count in zip(features, np.where(numeric, found.mean, 0).tolist(), found.count.tolist())
         ]
         for at in np.flatnonzero(numeric & found.varies) if by_column else ():
