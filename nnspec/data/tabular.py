@@ -17,12 +17,18 @@ from nnspec.data.tables.columns import Columns
 from nnspec.data.tables.numbers import are_booleans
 from nnspec.data.tables.reading import read_table
 from nnspec.data.tables.sampling import TargetColumns, as_classes, read_rows, select, shaped, with_targets
-from nnspec.data.tables.schema import Schema
+from nnspec.data.tables.schema import Format, Schema
 from nnspec.data.tables.table import Table
 from nnspec.data.tables.training import TableFit
-from nnspec.data.tables.training import read_columns as read_columns
 from nnspec.data.tables.values import table_of_values
 from nnspec.errors import NnspecError
+
+
+def read_columns(settings: DataSettings, progress: bool) -> Columns:
+    assert settings.path
+    format = Format(settings.encoding, settings.header, settings.decimal, settings.dates)
+    known = [name for name in (*settings.target, *settings.drop, *settings.categorical) if isinstance(name, str)]
+    return Columns(read_table(settings.path, format, known, progress), format)
 
 
 def table_assembly(
@@ -41,7 +47,7 @@ def table_assembly(
     for name, path in ("validation", settings.validation), ("test", settings.test):
         if isinstance(path, Path):
             parts[name] = _part(schema, _read(schema, path, progress), stored, targets, fit.warnings)
-    return fit.assembled(schema, parts)
+    return fit.assembly(schema, parts)
 
 
 def part_from_file(

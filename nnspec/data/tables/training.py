@@ -15,18 +15,10 @@ from nnspec.data.tables.columns import Column, Columns
 from nnspec.data.tables.features import FeatureReader, description, fit_category, rounded_range
 from nnspec.data.tables.leaks import SAMPLE_ROWS, copies_of, find_group, groups_of, hold_out_groups
 from nnspec.data.tables.missing import Markers, given_markers, guessed_markers
-from nnspec.data.tables.reading import read_table
 from nnspec.data.tables.roles import Roles, target_columns
 from nnspec.data.tables.sampling import read_target, row_samples, select, shaped, with_targets
-from nnspec.data.tables.schema import Feature, Format, Schema
+from nnspec.data.tables.schema import Feature, Schema
 from nnspec.data.target_fitting import strata
-
-
-def read_columns(settings: DataSettings, progress: bool) -> Columns:
-    assert settings.path
-    format = Format(settings.encoding, settings.header, settings.decimal, settings.dates)
-    known = [name for name in (*settings.target, *settings.drop, *settings.categorical) if isinstance(name, str)]
-    return Columns(read_table(settings.path, format, known, progress), format)
 
 
 class TableFit:
@@ -89,12 +81,7 @@ class TableFit:
         schema = replace(schema, missing=tuple(self._missing.items()))
         return schema, row_samples(schema, self.columns, self.targets, validation, self.warnings)
 
-    def assembly(self, seed: int, progress: bool) -> Assembly:
-        from nnspec.data.tabular import table_assembly
-
-        return table_assembly(self.columns, self.settings, self.request, self._stored, self._inherited, seed, progress)
-
-    def assembled(self, schema: Schema, parts: dict[str, Part]) -> Assembly:
+    def assembly(self, schema: Schema, parts: dict[str, Part]) -> Assembly:
         summary = self.roles.summary({feature.column: description(feature) for feature in schema.features})
         return Assembly(
             "series" if schema.window else "table",
