@@ -13,6 +13,7 @@ from nnspec.errors import NnspecError
 
 TABLE_SUFFIXES = (".csv", ".tsv", ".data", ".parquet")
 _SUFFIXES: dict[Kind, tuple[str, ...]] = {"table": TABLE_SUFFIXES, "arrays": (".npz", ".npy"), "text": (".txt",)}
+_SUFFIXES["images"] = folders.SUFFIXES
 NOUNS = {"arrays": "arrays", "table": "a table", "series": "a time series", "images": "images", "text": "text"}
 
 _TABLE_KEYS = {"target", "drop", "categorical", "numeric", "missing", "encoding", "decimal", "dates", "header"}
@@ -32,7 +33,7 @@ def kind_of_path(path: Path) -> Kind:
     if path.is_dir():
         names = [entry.name for entry in entries(path)]
         return "arrays" if any(name.lower().endswith(".npy") or IDX_NAME.search(name) for name in names) else "images"
-    for kind, suffixes in (_SUFFIXES | {"images": folders.SUFFIXES}).items():
+    for kind, suffixes in _SUFFIXES.items():
         if suffix(path) in suffixes:
             return kind
     help = f"data is a table ({', '.join(TABLE_SUFFIXES)}), .npz, .txt, or a folder of images, .npy or IDX files"
