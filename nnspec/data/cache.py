@@ -11,7 +11,8 @@ from typing import IO, Any
 
 import numpy as np
 
-from nnspec.data.fields import Field, mapped
+from nnspec.data.disk import rows_of_file
+from nnspec.data.fields import Field, fits_in_memory
 from nnspec.errors import NnspecError
 from nnspec.user_cache import cache_folder
 
@@ -63,7 +64,8 @@ def _kept(decode: Decoder, name: str, stamp: str) -> tuple[Field, dict[str, Any]
 
 def _opened(stream: IO[bytes], notes: dict[str, Any]) -> tuple[Field, dict[str, Any]]:
     stream.flush()
-    return mapped(np.memmap(stream, notes["dtype"], "r", shape=tuple(notes["shape"]))), notes
+    array = np.asarray(np.memmap(stream, notes["dtype"], "r", shape=tuple(notes["shape"])))  # entries never change
+    return array if fits_in_memory(array) else rows_of_file(stream, "the cache of decoded data", 0, array), notes
 
 
 def _seal(stamp: str, values: Path, notes: bytes) -> bytes:

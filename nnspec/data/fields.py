@@ -1,7 +1,6 @@
 """Fields: one input or target of every sample, which may be in memory, on disk or computed when asked for."""
 
 import math
-import mmap
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from typing import Any
@@ -41,28 +40,6 @@ def reshaped(field: Field, row: Shape) -> Field:
     if isinstance(field, np.ndarray) and field.flags.c_contiguous:
         return field.reshape(len(field), *row)
     return computed(len(field), row, field.dtype, lambda rows: field[rows].reshape(len(rows), *row))
-
-
-def on_disk(array: np.memmap) -> Computed:
-    """Asks the system for just the scattered rows, all at once. Left alone, it reads far past each one in turn."""
-    mapping = array.base
-    size = row_bytes(array)
-
-    def take(rows: np.ndarray) -> np.ndarray:
-        if isinstance(mapping, mmap.mmap) and hasattr(mapping, "madvise") and array.flags.c_contiguous and len(rows):
-            starts = array.offset % mmap.ALLOCATIONGRANULARITY + np.sort(rows).astype(np.int64) * size
-            breaks = np.flatnonzero(np.diff(starts) > size + mmap.PAGESIZE) + 1
-            firsts = starts[np.r_[0, breaks]] // mmap.PAGESIZE * mmap.PAGESIZE
-            lengths = starts[np.r_[breaks - 1, -1]] + size - firsts
-            for first, length in zip(firsts.tolist(), lengths.tolist()):
-                mapping.madvise(mmap.MADV_WILLNEED, first, length)
-        return np.asarray(array[rows])
-
-    return Computed(array.shape, array.dtype, take)
-
-
-def mapped(array: np.memmap) -> Field:
-    return np.asarray(array) if fits_in_memory(array) else on_disk(array)
 
 
 def row_chunks(rows: np.ndarray, values_per_row: int) -> Iterator[np.ndarray]:

@@ -33,6 +33,8 @@ def kind_of_path(path: Path) -> Kind:
     if path.is_dir():
         names = [entry.name for entry in entries(path)]
         return "arrays" if any(name.lower().endswith(".npy") or IDX_NAME.search(name) for name in names) else "images"
+    if IDX_NAME.search(path.name):
+        return "arrays"
     for kind, suffixes in _SUFFIXES.items():
         if suffix(path) in suffixes:
             return kind

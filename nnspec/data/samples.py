@@ -12,7 +12,7 @@ from nnspec.config.request import DataRequest, Shape
 from nnspec.data.arrays.files import read_arrays
 from nnspec.data.arrays.reading import array_parts, as_array, named_arrays
 from nnspec.data.dataset import Samples, coded_split
-from nnspec.data.fields import Field
+from nnspec.data.fields import Field, whole
 from nnspec.data.images.folders import ImageFolder
 from nnspec.data.input_coding import layouts
 from nnspec.data.kinds import NOUNS, kind_of_path
@@ -84,8 +84,11 @@ def _batches(data: Any, request: DataRequest) -> Any:
 def _batch(values: Any, shape: Shape) -> Field:
     """One sample becomes a batch of one; it may leave out axes of size 1."""
     array = as_array(values, "the values")
-    if not isinstance(array, np.ndarray) or (array.ndim and array.shape[1:] in layouts(shape)):
+    if array.shape and array.shape[1:] in layouts(shape):
         return array
+    if math.prod(array.shape) > math.prod(shape) and len(array.shape) > 1:
+        return array  # a batch of another shape, which the coding will name
+    array = whole(array) if array.shape else np.asarray(array)
     if array.size == math.prod(shape) and array.squeeze().shape == tuple(size for size in shape if size != 1):
         return array.reshape(1, *shape)
     return array[None] if array.shape in layouts(shape) or array.ndim <= 1 < math.prod(shape) else array

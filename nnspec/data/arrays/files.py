@@ -2,12 +2,15 @@
 
 import re
 import zipfile
+from collections import defaultdict
 from pathlib import Path
 
 import numpy as np
 
-from nnspec.data.fields import Field, mapped
+from nnspec.data.disk import from_memmap
+from nnspec.data.fields import Field
 from nnspec.data.files import entries, open_bytes, reading, suffix
+from nnspec.data.parts import listed
 from nnspec.errors import NnspecError
 
 IDX_NAME = re.compile(r"(train|t10k|test)[-_](images|labels)[-_.]idx\d[-_.]ubyte(\.gz)?$", re.IGNORECASE)
@@ -15,15 +18,26 @@ _IDX_TYPES = {0x08: "u1", 0x09: "i1", 0x0B: ">i2", 0x0C: ">i4", 0x0D: ">f4", 0x0
 
 
 def read_arrays(path: Path) -> dict[str, Field]:
-    if not path.is_dir():
+    """`path` is a file or a folder. One IDX file stands for the set that it belongs to."""
+    chosen = None if path.is_dir() else IDX_NAME.search(path.name)
+    if not chosen and not path.is_dir():
         return _read_numpy(path, "x")
-    arrays: dict[str, Field] = {}
-    for file in map(Path, entries(path)):
+    found = list(map(Path, entries(path.parent if chosen else path)))
+    sets = defaultdict[str, dict[str, Path]](dict)
+    for file in found:
+        if (match := IDX_NAME.search(file.name)) and file.is_file():
+            name = ("x" if match[2].lower() == "images" else "y") + ("" if match[1].lower() == "train" else "_test")
+            sets[file.name[: match.start()]][name] = file
+    if chosen:
+        return {name: _read_idx(file) for name, file in sets[path.name[: chosen.start()]].items()}
+    if len(sets) > 1:
+        message = f"{path} holds {len(sets)} sets of IDX files: {listed(prefix.rstrip('-_.') for prefix in sets)}"
+        first = next(iter(sets.values()))
+        raise NnspecError(message, f"to choose one, give any of its files as `path`, such as {first.get('x', path)}")
+    arrays: dict[str, Field] = {name: _read_idx(file) for files in sets.values() for name, file in files.items()}
+    for file in found:
         if suffix(file) == ".npy":
             arrays |= _read_numpy(file, file.stem)
-        elif match := IDX_NAME.search(file.name):
-            name = "x" if match[2].lower() == "images" else "y"
-            arrays[name if match[1].lower() == "train" else f"{name}_test"] = _read_idx(file)
     return arrays
 
 
@@ -32,7 +46,7 @@ def _read_numpy(path: Path, name: str) -> dict[str, Field]:
         with reading(path):
             loaded = np.load(path, mmap_mode="r", allow_pickle=False)
             if isinstance(loaded, np.memmap):
-                return {name: mapped(loaded)}
+                return {name: from_memmap(loaded)}
             with loaded:
                 return dict(loaded)
     except MemoryError:

@@ -6,7 +6,8 @@ from typing import Any
 import numpy as np
 
 from nnspec.config.request import DataRequest, InputRequest, TargetRequest
-from nnspec.data.fields import Field, mapped
+from nnspec.data.disk import from_memmap
+from nnspec.data.fields import Field
 from nnspec.data.parts import Part, Provenance, RawTarget, listed
 from nnspec.data.spelling import tidy
 from nnspec.errors import NnspecError
@@ -16,7 +17,7 @@ _PART_ENDINGS = {"train": ("", "_train"), "validation": ("_val", "_valid", "_val
 
 def as_array(values: Any, what: str) -> Field:
     if isinstance(values, np.memmap):
-        return mapped(values)
+        return from_memmap(values)
     try:
         array = np.asarray(values)
         return np.array(array.tolist()) if array.dtype == object else array
