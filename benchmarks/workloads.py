@@ -61,7 +61,7 @@ def _export_logits(model: Model, path: Path) -> None:
     """Leaves out the last activation, which PyTorch's losses include."""
     network, (output,) = model.network, model.network.outputs
     logits = replace(output, step=network.steps[output.step].inputs[0], activation=None)
-    export(replace(Contents.of(model), network=replace(network, outputs=(logits,))), path)
+    export(Contents.bare(replace(network, outputs=(logits,)), model.state), path)
 
 
 STANDARD = {

@@ -10,11 +10,9 @@ from typing import TYPE_CHECKING, Any
 from nnspec.errors import NnspecError
 
 if TYPE_CHECKING:
-    from nnspec.model import Model
-    from nnspec.training.progress import History
+    from nnspec.model import History, Model
 
 __all__ = ["History", "Model", "NnspecError", "compile", "load"]
-_LAZY = {"Model": "nnspec.model", "History": "nnspec.training.progress"}
 
 
 def load(
@@ -41,6 +39,6 @@ def compile(
 
 
 def __getattr__(name: str) -> Any:
-    if name in _LAZY:
-        return getattr(import_module(_LAZY[name]), name)
+    if name in ("History", "Model"):
+        return getattr(import_module("nnspec.model"), name)
     raise AttributeError(f"module 'nnspec' has no attribute {name!r}")

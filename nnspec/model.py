@@ -25,14 +25,14 @@ from nnspec.runtime import generation, inference, predictions
 from nnspec.runtime.checks import checked_weights, named_inputs
 from nnspec.runtime.engine import Engine
 from nnspec.runtime.minibatch import Arrays
-from nnspec.runtime.predictions import PARTS, Answers
+from nnspec.runtime.predictions import PARTS, Answers, Layers
 from nnspec.storage import loading, model_file
 from nnspec.storage.loading import ModelSource
 from nnspec.storage.pretrained import Pretrained
 from nnspec.training import checkpoints, fitting, run
 from nnspec.training.baselines import no_change
 from nnspec.training.process_group import ProcessGroup
-from nnspec.training.progress import History, Progress
+from nnspec.training.progress import Progress, Record
 from nnspec.training.resolved import ResolvedModel, TrainKeys, resolve
 from nnspec.training.run import Run
 from nnspec.training.trainer import Trainer, Watcher, evaluator
@@ -42,6 +42,15 @@ if TYPE_CHECKING:
 
 log = logging.getLogger(__name__)
 T = TypeVar("T")
+
+
+class History(list[Record]):
+    """A record for each epoch or validation: `epoch`, `step`, `lr`, `loss`, `val_loss`, and the other metrics."""
+
+    def _repr_html_(self) -> str | None:
+        from nnspec.viz.notebook import history_html
+
+        return history_html(self)
 
 
 class Model:
@@ -176,7 +185,7 @@ class Model:
             if "loss" in keys:
                 self._keys = self._keys | {"loss": keys["loss"]}
                 self._resolved = self.resolved.with_keys(self._keys)
-            return fitting.fit(trainer, None if "schedule" in keys else self.resolved.settings, watchers)
+            return History(fitting.fit(trainer, None if "schedule" in keys else self.resolved.settings, watchers))
 
     def train(
         self,
@@ -202,19 +211,19 @@ class Model:
             done = run.train(trainer, folder, checkpoint, watchers)
             if group.leads:
                 write_report(done)
-            return done
+            return replace(done, history=History(done.history))
 
     def predict(self, data: Any = None) -> Any:
         """Classes by name, or numbers in the target's units. `data` is a path, or values as in training."""
         with self._lock:
             return single(inference.joined([piece.predictions for piece in self.answers(data)]))
 
-    def answer(self, data: Any = None, layer: str | None = None) -> Answers:
-        """As `predict`, with the raw outputs and the samples' labels; or the values of any one layer."""
+    def answer(self, data: Any = None, layer: Layers = None) -> Answers:
+        """As `predict`, with the raw outputs and the samples' labels; or the values of one layer, or of several."""
         with self._lock:
             return Answers.joined(list(self.answers(data, layer)))
 
-    def answers(self, data: Any = None, layer: str | None = None) -> Iterator[Answers]:
+    def answers(self, data: Any = None, layer: Layers = None) -> Iterator[Answers]:
         """As `answer`, in consecutive pieces of a bounded size."""
         with self._lock:
             samples, _ = self._samples(data, None, targets=False)
@@ -255,7 +264,10 @@ class Model:
         from nnspec.export import Contents, export
 
         with self._lock:
-            return export(Contents.of(self), Path(path))
+            network, state = self.network, self.state
+            if not self.is_trained and (_starts_at_random(network) or not any(map(np.any, state.values()))):
+                return export(Contents.bare(network, state), Path(path))  # such weights owe nothing to the spec's data
+            return export(Contents(network, state, self.preprocessing), Path(path))
 
     def _data(self) -> DataSource:
         if not self.spec.has_data:
@@ -316,6 +328,10 @@ class Model:
 def single(by_output: Arrays) -> Any:
     """The only output's array, or all by name."""
     return next(iter(by_output.values())) if len(by_output) == 1 else by_output
+
+
+def _starts_at_random(network: Network) -> bool:
+    return any(weight.random for weight in network.parameters.values())
 
 
 def _unpickled(state: Arrays, header: dict[str, Any], threads: int | None) -> Model:

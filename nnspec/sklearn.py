@@ -16,6 +16,7 @@ from nnspec.data.fields import floats
 from nnspec.errors import NnspecError
 from nnspec.frontend.sections import keys_of
 from nnspec.frontend.spec import Overrides, Spec
+from nnspec.graph.network import NetworkOutput
 from nnspec.model import Model
 from nnspec.runtime import inference
 from nnspec.storage.loading import ModelSource
@@ -148,11 +149,11 @@ class _Estimator(BaseEstimator):
 
 
 def _gives_probabilities(classifier: Classifier) -> bool:
-    return not hasattr(classifier, "model_") or _activation(classifier.model_) in ("softmax", "sigmoid")
+    return not hasattr(classifier, "model_") or _output(classifier.model_).probabilities
 
 
 def _gives_scores(classifier: Classifier) -> bool:
-    return hasattr(classifier, "model_") and _activation(classifier.model_) is None
+    return hasattr(classifier, "model_") and not _output(classifier.model_).activation
 
 
 class Classifier(ClassifierMixin, _Estimator):
@@ -186,7 +187,7 @@ class Classifier(ClassifierMixin, _Estimator):
         outputs = self._outputs(X)
         if outputs.shape[1] > 1:
             return self.classes_[outputs.argmax(axis=1)]
-        return self.classes_[(outputs[:, 0] > (0.5 if _activation(self.model_) else 0)).astype(int)]
+        return self.classes_[(outputs[:, 0] > (0.5 if _output(self.model_).activation else 0)).astype(int)]
 
     @available_if(_gives_probabilities)
     def predict_proba(self, X: Any) -> np.ndarray:
@@ -243,8 +244,8 @@ def _unsuited(found: str, target: TargetRequest, ending: str) -> MismatchError:
     return MismatchError(message, f"end it with  {ending}")
 
 
-def _activation(model: Model) -> str | None:
-    return next(output.activation for output in model.network.outputs if output.name == _target(model).name)
+def _output(model: Model) -> NetworkOutput:
+    return next(output for output in model.network.outputs if output.name == _target(model).name)
 
 
 def _samples(model: Model, x: np.ndarray) -> np.ndarray:

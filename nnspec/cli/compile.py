@@ -40,7 +40,8 @@ def compile_(
 
 
 def _main_program(model: "Model") -> "Executable":
-    """A training step; or inference, if there is nothing to train or a `step` layer blocks the gradient."""
+    """A training step; or inference, if there is nothing to train or a layer blocks the gradient."""
+    from nnspec.graph.objective import blocked_gradients
     from nnspec.runtime import inference
     from nnspec.training.process_group import ProcessGroup
     from nnspec.training.progress import Progress
@@ -48,8 +49,9 @@ def _main_program(model: "Model") -> "Executable":
     from nnspec.training.trainer import Trainer
 
     resolved, path, task = model.resolved, model.spec.data.path, model.resolved.task()
-    ends = {output.step for output in model.network.outputs}
-    if not task.learned or any(layer.kind == "step" and name not in ends for name, layer in task.network.steps.items()):
+    if not task.learned or any(
+        found.severity == "error" for found in blocked_gradients(task.network, resolved.settings)
+    ):
         return inference.outputs(model.engine).program(1)[0]
     if model.spec.has_data and (path is None or path.exists()):
         trainer = Trainer(resolved, model.dataset, model.engine, Progress(), ProcessGroup())

@@ -15,7 +15,7 @@ def gradcheck(spec: SpecPath, seed: Seed = None, threads: Threads = None, set_: 
     from nnspec.training import gradcheck as checking
 
     model = open_model(spec, set_, seed, threads)
-    steps = {held.step for held in model.network.parameters.values() if held.trained}
+    steps = {weight.step for weight in model.network.parameters.values() if weight.trained}
     with progress_bar("checking", len(steps), shown=True) as done:
         checks = checking.gradcheck(model.resolved, model.engine, done)
     failed = [check.step for check in checks if not check.ok]

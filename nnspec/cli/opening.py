@@ -30,5 +30,5 @@ def open_model(
 
 
 def warn_if_untrained(model: Model, path: Path) -> None:
-    if not model.is_trained and any(held.random for held in model.network.parameters.values()):
+    if not model.is_trained and any(weight.random for weight in model.network.parameters.values()):
         log.warning(f"{path} is a spec, so its weights are random; for trained ones, give a run folder or a model file")

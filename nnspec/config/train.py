@@ -49,11 +49,6 @@ class Expectation:
     def text(self) -> str:
         return self.node.claim.span.text
 
-    def check(self, measured: Mapping[str, float]) -> None:
-        from nnspec.frontend.expectations import check_expectation
-
-        check_expectation(self, measured)
-
 
 def is_metric(name: str) -> bool:
     """Such as `accuracy`, `val_loss`, or one output's `digit.accuracy`."""

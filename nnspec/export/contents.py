@@ -3,17 +3,14 @@
 from __future__ import annotations
 
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 
-from nnspec.config.request import DataRequest
+from nnspec.config.request import DataRequest, InputRequest
 from nnspec.data.preprocessing import Preprocessing
 from nnspec.data.tables.schema import Feature
 from nnspec.graph.network import Network, NetworkInput, NetworkOutput
-
-if TYPE_CHECKING:
-    from nnspec.model import Model
 
 
 @dataclass(frozen=True)
@@ -23,14 +20,9 @@ class Contents:
     preprocessing: Preprocessing
 
     @classmethod
-    def of(cls, model: Model) -> Contents:
-        """Weights that start at random or at zero owe nothing to a spec's data, so they go as the bare network."""
-        network, weights = model.network, model.state
-        is_random = any(parameter.random for parameter in network.parameters.values())
-        if not model.is_trained and (is_random or not any(map(np.any, weights.values()))):
-            inputs_alone = DataRequest(model.resolved.objective.request.inputs, targets=())
-            return cls(network, weights, Preprocessing.bare(inputs_alone))
-        return cls(network, weights, model.preprocessing)
+    def bare(cls, network: Network, weights: dict[str, np.ndarray]) -> Contents:
+        inputs = tuple(InputRequest(given.name, given.shape, given.ids) for given in network.inputs)
+        return cls(network, weights, Preprocessing.bare(DataRequest(inputs, targets=())))
 
     def metadata(self) -> dict[str, Any]:
         """Plain values by key. Where there are several inputs or outputs, keys start with one's name."""
@@ -62,8 +54,7 @@ class Contents:
         coding = self.preprocessing.targets.get(output.name)
         if coding and coding.std:
             return f"float32 {_batch_of(output.shape)}, in the target's own units"
-        is_probability = output.activation in ("softmax", "sigmoid")
-        return f"float32 {_batch_of(output.shape)}" + (", probabilities" if is_probability else "")
+        return f"float32 {_batch_of(output.shape)}" + (", probabilities" if output.probabilities else "")
 
 
 def _batch_of(shape: tuple[int, ...]) -> str:
@@ -71,7 +62,7 @@ def _batch_of(shape: tuple[int, ...]) -> str:
 
 
 def _cells(feature: Feature) -> list[tuple[str, float]]:
-    """The places of one column in the input: each one's name, and what stands there if the value is missing."""
+    """The cells of one column in the input: each one's name, and what stands there if the value is missing."""
     if feature.kind == "category":
         cells = [(f"{feature.column}={category}", 0.0) for category in feature.categories]
     else:

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import math
 from collections.abc import Callable, Hashable, Iterator
+from difflib import get_close_matches
 from functools import lru_cache
 from typing import Any
 
@@ -117,14 +118,15 @@ def inference(engine: Engine, key: Hashable, pixels: tuple[str, ...], select: Se
     return engine.once(("inference", key, pixels), lambda: Inference(engine, pixels, select))
 
 
-def outputs(engine: Engine, pixels: tuple[str, ...] = (), layer: str | None = None) -> Inference:
-    """Gives the network's outputs, or the value of one step."""
-    if layer is None:
-        return inference(engine, "outputs", pixels, lambda trace, batch: dict(trace.outputs))
-    if layer not in engine.network.results:
-        from difflib import get_close_matches
+def outputs(engine: Engine, pixels: tuple[str, ...] = (), layers: tuple[str, ...] = ()) -> Inference:
+    """Gives the network's outputs, or the values of these layers."""
+    for name in layers:
+        if name not in engine.network.results:
+            near = get_close_matches(name, engine.network.results, 1)
+            help = f"did you mean {near[0]}?" if near else "`nnspec inspect` lists the steps"
+            raise NnspecError(f"the network has no step named {name!r}", help)
 
-        near = get_close_matches(layer, engine.network.results, 1)
-        help = f"did you mean {near[0]}?" if near else "`nnspec inspect` lists the steps"
-        raise NnspecError(f"the network has no step named {layer!r}", help)
-    return inference(engine, ("value", layer), pixels, lambda trace, batch: {layer: trace.values[layer]})
+    def select(trace: Trace, batch: Minibatch) -> dict[str, Tensor]:
+        return {name: trace.values[name] for name in layers} or dict(trace.outputs)
+
+    return inference(engine, ("values", layers), pixels, select)

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 
 from nnspec.data.dataset import Samples
@@ -12,12 +12,13 @@ from nnspec.runtime import inference
 from nnspec.runtime.engine import Engine, pixel_inputs
 from nnspec.runtime.minibatch import Arrays, tables
 
+Layers = str | Sequence[str] | None
 PARTS = {"test": "the test set", "validation": "the validation rows", "train": "the training rows"}
 
 
 @dataclass(frozen=True)
 class Answers:
-    """By output, or for the one layer asked for: the raw values, and what they predict."""
+    """By output, or by layer asked for: the raw values, and what they predict."""
 
     outputs: Arrays
     predictions: Arrays
@@ -31,13 +32,15 @@ class Answers:
         return cls(inference.joined(outputs), inference.joined(predictions), samples)
 
 
-def answers(engine: Engine, preprocessing: Preprocessing, samples: Samples, layer: str | None) -> Iterator[Answers]:
-    run, split, done = inference.outputs(engine, pixel_inputs(preprocessing), layer), samples.split, 0
+def answers(engine: Engine, preprocessing: Preprocessing, samples: Samples, layer: Layers) -> Iterator[Answers]:
+    layers = (layer,) if isinstance(layer, str) else tuple(layer or ())
+    run, split, done = inference.outputs(engine, pixel_inputs(preprocessing), layers), samples.split, 0
     engine.scale_pixels(preprocessing)
     for block in split.blocks() if len(split) > split.block_size else [split.block(range(len(split)))]:
-        for outputs in run.pieces(tables(block.inputs, {}), block.rows, len(split)):
+        for results in run.pieces(tables(block.inputs, {}), block.rows, len(split)):
+            outputs = {name: results[name] for name in layers or results}
             start, done = done, done + len(next(iter(outputs.values())))
-            predictions = outputs if layer else _decoded(engine.network, preprocessing, outputs)
+            predictions = outputs if layers else _decoded(engine.network, preprocessing, outputs)
             yield Answers(outputs, predictions, replace(samples, labels=samples.labels and samples.labels[start:done]))
             engine.scale_pixels(preprocessing)  # another call may have had its turn
 

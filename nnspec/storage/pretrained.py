@@ -78,13 +78,13 @@ class Pretrained:
     def compare(self, network: Network, new: Preprocessing) -> None:
         """Weights that stand for particular classes, symbols or columns must not be loaded for other ones."""
         old, loaded = self.preprocessing, set(self.weights_for(network))
-        weighted = [step for step in network.steps.values() if step.parameters]
+        weighted = [layer for layer in network.steps.values() if layer.parameters]
         if old is None or not weighted:
             return
 
-        def refuse(step: LayerNode, difference: str) -> None:
-            if loaded & set(step.parameters):
-                help = f"start the step that stands for them afresh, with skip=[{step.name}]"
+        def refuse(layer: LayerNode, difference: str) -> None:
+            if loaded & set(layer.parameters):
+                help = f"start the step that stands for them afresh, with skip=[{layer.name}]"
                 raise NnspecError(f"{self.request.path} {difference}", help)
 
         if old.schema and new.schema and old.schema.features != new.schema.features:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import csv
 import io
 import logging
 import time
@@ -10,7 +11,6 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from nnspec.argument_types import spelled
-from nnspec.data.csv_output import write_csv
 from nnspec.data.dataset import Dataset, differences
 from nnspec.errors import NnspecError, itemized
 from nnspec.graph.nodes import LayerNode
@@ -85,7 +85,9 @@ class CheckpointWriter(Watcher):
 
     def _save_metrics(self, history: list[Record]) -> None:
         columns, text = list({name: None for record in history for name in record}), io.StringIO()
-        write_csv(text, columns or ["epoch", "loss"], ([record.get(name) for name in columns] for record in history))
+        writer = csv.DictWriter(text, columns or ["epoch", "loss"], lineterminator="\n")
+        writer.writeheader()
+        writer.writerows(history)
         model_file.write_atomically(self._folder / run_folder.METRICS, text.getvalue().encode())
 
 
@@ -97,13 +99,13 @@ def identity(model: ResolvedModel) -> dict[str, str]:
     return described | {f"train.{key}": str(getattr(model.settings, key)) for key in keys}
 
 
-def _described(step: LayerNode) -> str:
+def _described(layer: LayerNode) -> str:
     """By its arguments' values, since a constant may change while its text stays."""
-    if not step.inputs:
-        return f"input {list(step.shape)}" + (f" of {step.ids}" if step.ids else "")
-    arguments = ", ".join(f"{name}={spelled(value)}" for name, value in step.arguments.items() if value is not None)
-    shared = f" with the weights of {step.owner}" if step.owner not in ("", step.name) else ""
-    return f"{step.kind}({arguments}) of {', '.join(step.inputs)}{shared}"
+    if not layer.inputs:
+        return f"input {list(layer.shape)}" + (f" of {layer.ids}" if layer.ids else "")
+    arguments = ", ".join(f"{name}={spelled(value)}" for name, value in layer.arguments.items() if value is not None)
+    shared = f" with the weights of {layer.owner}" if layer.owner not in ("", layer.name) else ""
+    return f"{layer.kind}({arguments}) of {', '.join(layer.inputs)}{shared}"
 
 
 def read(folder: Path) -> Checkpoint | None:

@@ -11,6 +11,7 @@ from nnspec.errors import NnspecError
 from nnspec.ir.program import Program
 from nnspec.ir.reductions import total
 from nnspec.ir.scalar import where
+from nnspec.layers.shapes import feature_count
 from nnspec.runtime.engine import Engine
 from nnspec.runtime.minibatch import Batches, input_table, target_table
 from nnspec.training.process_group import ProcessGroup
@@ -28,22 +29,18 @@ class Finding(NamedTuple):
 
 def check_batch(task: Task, batch: int) -> None:
     """A variance taken from one value would be the first thing to go wrong."""
-    for parameter in task.network.parameters.values():
-        step = task.network.steps[parameter.step]
-        if (
-            batch == 1
-            and not parameter.trained
-            and step.name not in task.frozen
-            and math.prod(step.shape) == parameter.shape[0]
-        ):
-            raise NnspecError(f"{step.name} cannot normalise a batch of one sample", "use a larger batch, or layernorm")
+    for layer in task.unfrozen if batch == 1 else ():
+        if layer.traits.mixes_samples and math.prod(layer.shape) == feature_count(layer.shape):
+            raise NnspecError(
+                f"{layer.name} cannot normalise a batch of one sample", "use a larger batch, or layernorm"
+            )
 
 
 def explain(
     engine: Engine, task: Task, capacity: int, batch: Batches, group: ProcessGroup, progress: Progress
 ) -> NnspecError:
     """`batch` is the one whose loss was not finite, and the weights are still those that met it."""
-    mine = _in_data(batch) or _in_weights(engine) or _in_steps(engine, task, capacity, batch)
+    mine = _in_data(batch) or _in_weights(engine) or _in_layers(engine, task, capacity, batch)
     found = next(filter(None, group.gather(mine)), Finding(f"it arose in the loss, {task.objective.text}"))
     message = f"the loss is not finite at step {progress.step + 1}, in epoch {progress.epoch + 1}: {found.source}"
     return NnspecError(message, found.help or _likely_cause(task, batch, progress))
@@ -60,13 +57,13 @@ def _in_data(batch: Batches) -> Finding | None:
 def _in_weights(engine: Engine) -> Finding | None:
     for name, parameter in engine.network.parameters.items():
         if not np.isfinite(engine.read([name])[name]).all():
-            step = engine.network.steps[parameter.step]
+            layer = engine.network.steps[parameter.step]
             help = f"{DIVERGED}; in a formula, sqrt and log have no finite gradient at 0"
-            return Finding(f"it arose in {step.name} ({step.description}), where {name} is not finite", help)
+            return Finding(f"it arose in {layer.name} ({layer.description}), where {name} is not finite", help)
     return None
 
 
-def _in_steps(engine: Engine, task: Task, capacity: int, batch: Batches) -> Finding | None:
+def _in_layers(engine: Engine, task: Task, capacity: int, batch: Batches) -> Finding | None:
     forward, faults = Pass(task, capacity), {}
     for name in task.network.steps:
         if values := forward.trace.values.get(name):
@@ -76,9 +73,11 @@ def _in_steps(engine: Engine, task: Task, capacity: int, batch: Batches) -> Find
         counts = program(batch.part(start, start + capacity).feeds(capacity, random=True))
         for name in faults:
             if counts[name][0]:
-                step = task.network.steps[name]
+                layer = task.network.steps[name]
                 help = "check the formula for a division by zero, an exp that overflows, or a log or sqrt below zero"
-                return Finding(f"it first arose in {name} ({step.description})", help if step.kind == "map" else None)
+                return Finding(
+                    f"it first arose in {name} ({layer.description})", help if layer.traits.takes_formula else None
+                )
     return None
 
 

@@ -18,7 +18,7 @@ from nnspec.runtime.checks import checked_inputs
 from nnspec.runtime.engine import Engine
 from nnspec.runtime.minibatch import Arrays, Batches
 from nnspec.training import diagnosis
-from nnspec.training.progress import History
+from nnspec.training.progress import Record
 from nnspec.training.resolved import ResolvedModel
 from nnspec.training.steppers import Gradients
 from nnspec.training.tensorboard import TensorBoard
@@ -32,7 +32,7 @@ def array_source(spec: Spec, x: Any, y: Any, validation: Any) -> DataSource:
     return DataSource.from_arrays(x, y, 0.0 if is_pair else validation or 0.0, spec.data)
 
 
-def fit(trainer: Trainer, planned: TrainSettings | None, watchers: Sequence[Watcher]) -> History:
+def fit(trainer: Trainer, planned: TrainSettings | None, watchers: Sequence[Watcher]) -> list[Record]:
     """The schedule spans the run that is `planned`, or without one, this call."""
     settings, progress, count = trainer.settings, trainer.progress, len(trainer.dataset.train)
     if settings.epochs or progress.epoch_samples != count:
@@ -49,7 +49,7 @@ def fit(trainer: Trainer, planned: TrainSettings | None, watchers: Sequence[Watc
     trainer.run(watchers)
     if trainer.best:
         trainer.engine.write(trainer.best)
-    return History(map(dict, progress.history[earlier:]))
+    return [dict(record) for record in progress.history[earlier:]]
 
 
 def backward(model: ResolvedModel, engine: Engine, x: Any, y: Any, step: int) -> tuple[float, Arrays]:

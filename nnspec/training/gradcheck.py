@@ -44,9 +44,9 @@ def gradcheck(model: ResolvedModel, engine: Engine, checked: Callable[[int], Non
     task = model.task()
     model.check_trainable()
     by_step: dict[str, list[str]] = {}
-    for name, held in task.network.parameters.items():
-        if held.trained:
-            by_step.setdefault(held.step, []).append(name)
+    for name, weight in task.network.parameters.items():
+        if weight.trained:
+            by_step.setdefault(weight.step, []).append(name)
     gradients = Gradients(engine, task, SAMPLES, [name for names in by_step.values() for name in names])
     rng, start = np.random.default_rng(model.settings.seed), engine.state()
     best: dict[str, Check] = {}

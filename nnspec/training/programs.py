@@ -11,6 +11,7 @@ from dataclasses import dataclass
 from nnspec.config.train import TrainSettings
 from nnspec.formulas.optimizers import ByStep, Update
 from nnspec.graph.network import Network
+from nnspec.graph.nodes import LayerNode
 from nnspec.ir.autodiff import gradient
 from nnspec.ir.program import Program
 from nnspec.ir.reductions import total
@@ -42,7 +43,15 @@ class Task:
 
     @property
     def learned(self) -> list[str]:
-        return [name for name, held in self.network.parameters.items() if held.trained and held.step not in self.frozen]
+        return [
+            name
+            for name, weight in self.network.parameters.items()
+            if weight.trained and weight.step not in self.frozen
+        ]
+
+    @property
+    def unfrozen(self) -> list[LayerNode]:
+        return [layer for layer in self.network.steps.values() if layer.owner not in self.frozen]
 
     @property
     def chunk(self) -> int:
@@ -51,8 +60,8 @@ class Task:
 
     @property
     def normalizes_batches(self) -> bool:
-        """Whether a sample's result depends on the others in its batch."""
-        return any(not held.trained and held.step not in self.frozen for held in self.network.parameters.values())
+        """Whether a batch must be computed whole."""
+        return any(layer.traits.mixes_samples or layer.traits.updates_statistics for layer in self.unfrozen)
 
 
 class Pass:

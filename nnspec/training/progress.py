@@ -10,15 +10,6 @@ import numpy as np
 Record = dict[str, Any]
 
 
-class History(list[Record]):
-    """A record for each epoch or validation: `epoch`, `step`, `lr`, `loss`, `val_loss`, and the other metrics."""
-
-    def _repr_html_(self) -> str | None:
-        from nnspec.viz.notebook import history_html
-
-        return history_html(self)
-
-
 @dataclass
 class Progress:
     step: int = 0

@@ -14,13 +14,14 @@ from nnspec.data.dataset import Dataset, differences
 from nnspec.data.source import DataSource
 from nnspec.errors import NnspecError
 from nnspec.formulas.optimizers import slot_count
+from nnspec.frontend.expectations import check_expectation
 from nnspec.runtime.engine import require_copies
 from nnspec.storage import model_file, run_folder
 from nnspec.storage.loading import MODEL_FILE
 from nnspec.training import checkpoints
 from nnspec.training.checkpoints import Checkpoint, CheckpointWriter
 from nnspec.training.process_group import ProcessGroup
-from nnspec.training.progress import History
+from nnspec.training.progress import Record
 from nnspec.training.resolved import ResolvedModel
 from nnspec.training.tensorboard import TensorBoard
 from nnspec.training.trainer import Trainer, Watcher
@@ -31,7 +32,7 @@ log = logging.getLogger(__name__)
 @dataclass(frozen=True)
 class Run:
     folder: Path
-    history: History
+    history: list[Record]
     trainer: Trainer
     metrics: dict[str, float]  # what the spec's `expect` lines are checked against
 
@@ -41,7 +42,7 @@ class Run:
 
     def check_expectations(self) -> None:
         for expectation in self.trainer.settings.expectations:
-            expectation.check(self.metrics)
+            check_expectation(expectation, self.metrics)
             log.info(f"passed: expect {expectation.text}")
 
 
@@ -79,7 +80,7 @@ def train(trainer: Trainer, folder: Path, checkpoint: Checkpoint | None, watcher
     if trainer.best:
         trainer.engine.write(trainer.best)
     metrics = _metrics(trainer) if trainer.settings.expectations else {}
-    return Run(folder, History(trainer.progress.history), trainer, metrics)
+    return Run(folder, trainer.progress.history, trainer, metrics)
 
 
 def recorded_dataset(folder: Path, model: ResolvedModel, shows_progress: bool) -> Dataset:

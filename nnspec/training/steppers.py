@@ -27,7 +27,7 @@ class Gradients:
         program = programs.gradients_only(task, self.capacity, names)
         self.program = engine.backend.compile(program)
         self._random = programs.is_random(program)
-        self._statistics = {name for name, held in task.network.parameters.items() if not held.trained}
+        self._statistics = {name for name, weight in task.network.parameters.items() if not weight.trained}
         outputs = program.outputs
         ends = np.cumsum([node.size for node in outputs.values()])
         self.flat = np.zeros(ends[-1], np.float32)

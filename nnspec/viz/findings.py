@@ -53,14 +53,14 @@ def examine(trainer: Trainer) -> Findings:
     split, evaluator = dataset.splits[part], trainer.evaluator
     positions = np.linspace(0, len(split), min(len(split), MOST_SAMPLES), endpoint=False).astype(int)
     codings, classifying = dataset.preprocessing.targets, trainer.task.objective.classifying
-    tallies = evaluator.new_metrics()
+    metrics = evaluator.new_metrics()
     losses, wrong = [], []
-    pairs: dict[str, list[np.ndarray]] = {name: [] for name in tallies}
+    pairs: dict[str, list[np.ndarray]] = {name: [] for name in metrics}
     for results, guesses, targets in evaluator.pieces(split, positions):
         losses.append(results["loss"].copy())
         wrong.append(np.zeros(len(losses[-1]), bool))
-        for name, tally in tallies.items():
-            tally.add(guesses[name], targets[name])
+        for name, metric in metrics.items():
+            metric.add(guesses[name], targets[name])
             right = guesses[name] == (targets[name] > 0.5 if codings[name].kind == "binary" else targets[name])
             wrong[-1] |= ~right.reshape(len(right), -1).all(axis=1)
             if name not in classifying and len(codings[name].shape) == 1:
@@ -71,9 +71,14 @@ def examine(trainer: Trainer) -> Findings:
     worst = positions[by_loss[np.concatenate(wrong)[by_loss]][:MOST_MISTAKES]]
     found = {
         name: TargetFindings(
-            codings[name], name in classifying, tally.metrics(), tally.baseline(), tally.details(), _some(pairs[name])
+            codings[name],
+            name in classifying,
+            metric.metrics(),
+            metric.baseline(),
+            metric.details(),
+            _some(pairs[name]),
         )
-        for name, tally in tallies.items()
+        for name, metric in metrics.items()
     }
     count = f"{len(positions):,}" + (f" of {len(split):,}" if len(positions) < len(split) else "")
     mistakes = _mistakes(trainer, part, worst) if len(worst) else []
@@ -93,14 +98,14 @@ def _mistakes(trainer: Trainer, part: str, positions: np.ndarray) -> list[Mistak
         for results, guesses, targets in trainer.evaluator.pieces(split, positions)
         for number, loss in enumerate(results["loss"])
     ]
-    places = [f"sample {position + 1}" for position in positions]
+    labels = [f"sample {position + 1}" for position in positions]
     if source:
         rows, origin = source.rows[positions], source.origin
-        places = [origin.place(row) if origin.place else f"sample {row + 1}" for row in rows.tolist()]
-        places = origin.label(rows) if origin.label else places
+        labels = [origin.place(row) if origin.place else f"sample {row + 1}" for row in rows.tolist()]
+        labels = origin.label(rows) if origin.label else labels
     return [
-        Mistake(place, loss, _sample(block.inputs, row), targets, guesses)
-        for place, row, (loss, targets, guesses) in zip(places, block.rows, answers)
+        Mistake(label, loss, _sample(block.inputs, row), targets, guesses)
+        for label, row, (loss, targets, guesses) in zip(labels, block.rows, answers)
     ]
 
 

@@ -1,0 +1,29 @@
+import networkx as nx
+import numpy as np
+from training_helpers import CLASSIFIER, blobs, spec
+
+import nnspec
+from nnspec.runtime import inference
+
+
+def test_answers_come_in_pieces_of_a_bounded_size(monkeypatch):
+    monkeypatch.setattr(inference, "PIECE_BYTES", 2**13)
+    model, (x, _) = nnspec.compile(spec(CLASSIFIER), threads=1), blobs(1000)
+    pieces = list(model.answers(x))
+    assert len(pieces) > 1 and max(piece.outputs["output"].nbytes for piece in pieces) <= 2**13
+    w1, b1, w2, b2 = model.weights.values()
+    expected = (np.tanh(x @ w1.T + b1) @ w2.T + b2).argmax(axis=1)
+    np.testing.assert_array_equal(np.concatenate([piece.predictions["output"] for piece in pieces]), expected)
+    np.testing.assert_array_equal(model.predict(x), expected)
+
+
+def test_several_layers_at_once():
+    model, (x, _) = nnspec.compile(spec(CLASSIFIER), threads=1), blobs()
+    values = model.answer(x, ["tanh1", "dense1"]).outputs
+    assert list(values) == ["tanh1", "dense1"]
+    np.testing.assert_allclose(values["tanh1"], np.tanh(values["dense1"]), atol=1e-6)
+
+
+def test_the_graph_is_a_networkx_graph():
+    graph = nnspec.compile(spec(CLASSIFIER)).graph
+    assert list(nx.topological_sort(graph)) == ["x", "dense1", "tanh1", "dense2", "softmax1"]
