@@ -187,6 +187,9 @@ def test_many_gaps_are_filled_and_marked(series):
     x, y = fed(dataset.train)
     assert (x[1].tolist(), y[1]) == ([[1.5, 0], [1.5, 1], [3.5, 0]], 4.5)
     np.testing.assert_array_equal(fed(encode(stored(dataset), path).split)[0][:-1], x)
+    for width in 1, 2:
+        declared = prepare(path, request("numbers", (1,), shape=(3, width)), target="sales", window=3)
+        assert declared.data_shapes.shapes == {"x": (3, width)}
 
 
 def _working_days(count):

@@ -244,7 +244,7 @@ def test_rare_values_among_many_do_not_reach_the_model(table):
 def test_rows_that_differ_only_in_a_name_are_no_repeats(table):
     names = [f"{'x' * n}y" for n in range(40)]
     assert not warned(prepare(table(name=names, sex="FM" * 20, y="ab" * 20)), "repeat")
-    assert warned(prepare(table(id=range(40), sex="FM" * 20, y="ab" * 20)), "repeat")
+    assert warned(prepare(table(index=range(40), sex="FM" * 20, y="ab" * 20)), "repeat")
 
 
 @pytest.mark.parametrize("row", [0, 7, 19])

@@ -7,7 +7,7 @@ import numpy as np
 
 from nnspec.data.tables.columns import MOSTLY, Column
 
-_ROW_NUMBER = re.compile(r"(?i)|id|idx|index|level_0|__index_level_\d+__|unnamed: 0(\.\d+)?|row( ?n\w*)?|#")
+_ROW_NUMBER = re.compile(r"(?i)|idx|index|level_0|__index_level_\d+__|unnamed: 0(\.\d+)?|row( ?n\w*)?|#")
 _ID = re.compile(r"(?i:(.*[ _.-])?(id|uuid))|.*[a-z](Id|ID)")
 _NUMBERED = re.compile(r"(.* )?(no|nr|num|number|serial|key|record|obs|case)")
 _WHO = "subject|subj|patient|participant|person|individual|speaker|student|donor|volunteer|animal|customer|client|user"

@@ -38,7 +38,7 @@ def find_group(
             continue
         groups = groups_of([column])[rows]
         count = len(np.unique(groups))
-        if count in (1, len(rows)) or (is_index(column) and column.name.lower() != "id"):
+        if count in (1, len(rows)) or is_index(column):
             continue
         if is_subject(column) or (target and _left_within(groups, target.values[rows], target) < _LEFT_BY_A_GROUP):
             return [column]

@@ -23,7 +23,7 @@ def target_columns(columns: Columns, settings: DataSettings, request: DataReques
         return [columns.named(target.name) for target in request.targets]
     dropped = [columns.named(name) for name in settings.drop]
     usable = [column for column in columns if column not in dropped and column.kind not in _NO_TARGET]
-    while usable and is_index(usable[-1]) and is_id(usable[-1]):
+    while usable and (is_index(usable[-1]) or usable[-1].name.lower() == "id") and is_id(usable[-1]):
         usable.pop()
     if not usable or (usable[-1].kind == "text" and is_id(usable[-1]) and columns.table.count > 20):
         help = f"name it, as in  target = 1 ; the columns are {listed(columns.table.names, 30)}"

@@ -145,9 +145,11 @@ class TableFit:
         found = reader.statistics(rows)
         if by_column and not window and len(columns) > 1:
             self._warn_of_copies(reader, columns, rows)
+        has_room = not input.shape or input.shape[-1] == sum(feature.width + 1 for feature in features)
+        indicators &= has_room
         numeric = np.array([feature.kind == "number" for feature in features])
         features = [
-            replace(feature, fill=fill, indicator=by_column and (count < len(rows) or (indicators and not input.shape)))
+            replace(feature, fill=fill, indicator=by_column and (count < len(rows) or indicators))
             for feature, fill, count in zip(features, np.where(numeric, found.mean, 0).tolist(), found.count.tolist())
         ]
         for at in np.flatnonzero(numeric & found.varies) if by_column else ():
