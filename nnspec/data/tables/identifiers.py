@@ -12,6 +12,7 @@ _ID = re.compile(r"(?i:(.*[ _.-])?(id|uuid))|.*[a-z](Id|ID)")
 _NUMBERED = re.compile(r"(.* )?(no|nr|num|number|serial|key|record|obs|case)")
 _WHO = "subject|subj|patient|participant|person|individual|speaker|student|donor|volunteer|animal|customer|client|user"
 _SUBJECT = re.compile(rf"({_WHO}|employee|member)( ?(id|no|nr|num|number|code|name))?")
+_SURELY_PEOPLE = ("patient", "participant", "speaker")
 _CONTACT = re.compile(r"(.* )?(e ?mail( address)?|(tele)?phone( no| number)?|ssn|iban|passport( no| number)?)")
 _NAME = re.compile(r"(first|last|given|family|full|sur)? ?name|((home|street|ip) )?address")
 _PERSONAL_VALUE = re.compile(
@@ -81,8 +82,10 @@ def is_subject(column: Column) -> bool:
     if column.kind == "number":  # under a bare name like `email`, small numbers are counts
         whole = column.whole_numbers
         return len(np.unique(whole)) >= _FEW_SUBJECTS and bool(_SUBJECT.fullmatch(name) or whole.min() >= 10**6)
-    is_coded = " " in name or all(map(_CODED_VALUE.fullmatch, column.values))  # a `subject` may also be physics
-    return column.kind == "text" and len(column.values) >= (_FEW_SUBJECTS if is_coded else 3 * _FEW_SUBJECTS)
+    if " " in name or name in _SURELY_PEOPLE or all(map(_CODED_VALUE.fullmatch, column.values)):
+        return column.kind == "text" and len(column.values) >= _FEW_SUBJECTS
+    # A `customer` may be a kind of customer, and a `subject` may be physics.
+    return column.kind == "text" and len(column.values) >= 3 * _FEW_SUBJECTS and name not in ("subject", "animal")
 
 
 def is_names(column: Column) -> bool:
@@ -94,6 +97,7 @@ def is_names(column: Column) -> bool:
 def may_be_group(column: Column) -> bool:
     """Whether it has many ids, by its name or by their form."""
     if column.kind == "text":
-        looks_so = is_named_id(column) or is_names(column) or all(map(_CODED_VALUE.fullmatch, column.values))
+        is_named = is_named_id(column) or is_names(column) or bool(_SUBJECT.fullmatch(name_words(column)))
+        looks_so = is_named or all(map(_CODED_VALUE.fullmatch, column.values))
         return looks_so and len(column.values) >= 2 * _FEW_SUBJECTS
     return is_named_id(column) and len(np.unique(column.whole_numbers)) >= 2 * _FEW_SUBJECTS

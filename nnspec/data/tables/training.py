@@ -129,7 +129,9 @@ class TableFit:
         inputs = reader.values(rows)
         for target in self.targets.values():
             for column in (columns[at] for at in copies_of(target, rows, inputs)):
-                help = f'if it is not known when you predict, add "{column.name}" to `drop` in data'
+                help = (
+                    f'if it is not known when you predict, add "{column.name}" to `drop` (a subject\'s id: to `group`)'
+                )
                 self.warnings.append(f"{column.title} gives the target away, which it alone predicts; {help}")
 
     def _fit_input(
