@@ -1,6 +1,7 @@
 """Columns that are easily misread, leaks that flatter the score, and what a model gives away."""
 
 import json
+import logging
 from dataclasses import replace
 
 import numpy as np
@@ -239,6 +240,14 @@ def test_rare_values_among_many_do_not_reach_the_model(table):
     towns = [f"town {'x' * n}" for n in range(25)] * 8 + ["Ann Lee", "a@example.org", "a@example.org", "a@example.org"]
     dataset = prepare(table(town=towns, y="ab" * 102), **RAW)
     assert set(dataset.preprocessing.schema.features[0].categories) == set(map(str.strip, towns[:25]))
+
+
+def test_a_very_wide_one_hot_input_is_announced_once(table, caplog, monkeypatch):
+    monkeypatch.setattr("nnspec.data.tables.features._SLOW_VALUES", 1000)
+    monkeypatch.setattr("nnspec.data.tables.features.log", logging.getLogger("announcements"))
+    with caplog.at_level("INFO", "announcements"):
+        prepare(table(town=[letter + "x" for letter in "abcdefghijklmno" * 8], y="ab" * 60))
+    assert caplog.text.count("15 inputs for each of 120 rows") == 1
 
 
 def test_rows_that_differ_only_in_a_name_are_no_repeats(table):

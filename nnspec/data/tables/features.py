@@ -1,5 +1,6 @@
 """Columns as a network's input: fitted on the training rows, then applied to any table."""
 
+import logging
 import math
 from collections import Counter
 from collections.abc import Sequence
@@ -16,7 +17,9 @@ from nnspec.data.tables.schema import Feature
 from nnspec.data.tables.table import EXACT_LIMIT
 from nnspec.data.target_coding import in_order
 
+log = logging.getLogger(__name__)
 MOST_CATEGORIES = 1000
+_SLOW_VALUES = 2**26
 _FEW_CATEGORIES = 20
 _FEWEST_ROWS = 3  # of a category that is kept, in a column with more than a few
 _UNSEEN = -1
@@ -76,7 +79,13 @@ class FeatureReader:
         numeric = np.array([feature.kind == "number" for feature in features])
         flagged = np.array([feature.indicator for feature in features])
 
+        announce = width > 10 * len(features) and width * self._table.count > _SLOW_VALUES
+
         def take(rows: np.ndarray) -> np.ndarray:
+            nonlocal announce
+            if announce:
+                announce, size = False, f"{width:,} inputs for each of {self._table.count:,} rows"
+                log.info(f"{self._table.source}: one-hot columns make {size}, which takes a while")
             values, result = self.values(rows), np.zeros((len(rows), width))
             missing = np.isnan(values)
             result[:, starts[numeric]] = np.where(missing, fills, values)[:, numeric]
