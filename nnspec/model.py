@@ -59,8 +59,18 @@ class Model:
     Code is compiled when it is first needed. Threads may share a model; its calls then take turns.
     """
 
-    def __init__(self, source: ModelSource, threads: int | None = None, progress: bool = False, **keys: Any) -> None:
-        """`keys` override the train block's, unless they are None. `progress` draws a bar while data loads."""
+    def __init__(
+        self,
+        source: ModelSource,
+        threads: int | None = None,
+        progress: bool = False,
+        resuming: bool = False,
+        **keys: Any,
+    ) -> None:
+        """`keys` override the train block's, unless they are None. `progress` draws a bar while data loads.
+
+        A model that is `resuming` leaves its data unread, since the checkpoint will say how to read it.
+        """
         if threads is not None and not (isinstance(threads, Integral) and threads >= 1):
             raise NnspecError(f"threads must be a whole number of 1 or more, not {threads!r}")
         self.spec = spec = source.spec
@@ -72,8 +82,8 @@ class Model:
         self._dataset: Dataset | None = None
         self._engine: Engine | None = None
         self._forward: inference.Forward | None = None
-        if spec.has_data or source.data_shapes or not spec.needs_data:
-            self._resolved, self._dataset = resolve(source, self._keys, self._data() if spec.has_data else None)
+        if not resuming and (spec.has_data or source.data_shapes or not spec.needs_data):
+            self._resolve()
 
     def __repr__(self) -> str:
         size = f"{self.network.params:,} weights" if self._resolved else "sizes still open"
@@ -92,7 +102,7 @@ class Model:
     @property
     def resolved(self) -> ResolvedModel:
         """While the sizes are open, this raises the error that says which."""
-        return self._resolved or resolve(self._source, self._keys, None)[0]
+        return self._resolved or self._resolve()
 
     @property
     def engine(self) -> Engine:
@@ -111,7 +121,8 @@ class Model:
     def dataset(self) -> Dataset:
         """The spec's own data, which is read when it is first needed."""
         with self._lock:
-            self._dataset = self._dataset or self.resolved.prepare(self._data())
+            model = self.resolved
+            self._dataset = self._dataset or model.prepare(self._data())
             return self._dataset
 
     @property
@@ -201,10 +212,11 @@ class Model:
         group = group or ProcessGroup()
         with self._lock, run.opened(self.spec.name, out, resume, group) as (folder, checkpoint):
             with group.leader_first():
+                if checkpoint:
+                    reopened = checkpoints.reopen(checkpoint, self.spec, self._keys, self._data())
+                    (self._source, self._resolved, self._dataset), self._engine, self._forward = reopened, None, None
                 if group.leads:
                     run.require_room(self.resolved)
-                if checkpoint:
-                    checkpoints.check(checkpoint, self.resolved, self.dataset)
                 trainer = Trainer(self.resolved, self.dataset, self.engine, Progress(), group)
                 trainer.compile_validation()
             self._adopt(trainer)
@@ -268,6 +280,10 @@ class Model:
             if not self.is_trained and (_starts_at_random(network) or not any(map(np.any, state.values()))):
                 return export(Contents.bare(network, state), Path(path))  # such weights owe nothing to the spec's data
             return export(Contents(network, state, self.preprocessing), Path(path))
+
+    def _resolve(self) -> ResolvedModel:
+        self._resolved, self._dataset = resolve(self._source, self._keys, self._data() if self.spec.has_data else None)
+        return self._resolved
 
     def _data(self) -> DataSource:
         if not self.spec.has_data:

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import logging
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 from nnspec.cli.options import overrides
 
@@ -20,13 +20,13 @@ def open_model(
     seed: int | None = None,
     threads: int | None = None,
     data: Path | None = None,
-    epochs: int | None = None,
+    **options: Any,
 ) -> Model:
     from nnspec.model import Model
     from nnspec.storage.loading import open_source
 
     changes = {**overrides(settings), **({"data.path": data} if data else {})}
-    return Model(open_source(path, changes), threads, progress=True, seed=seed, epochs=epochs)
+    return Model(open_source(path, changes), threads, progress=True, seed=seed, **options)
 
 
 def warn_if_untrained(model: Model, path: Path) -> None:

@@ -50,7 +50,7 @@ def train(
             help = f'add --resume --out to go on with a run, or  init_from = weights("{spec}")  to start from a model'
             raise NnspecError(f"`train` takes a .nn file, and {spec} is not one", help)
         share_of_cores = max(1, usable_cores() // group.neighbours())
-        model = open_model(spec, set_, seed, threads or share_of_cores, data, epochs)
+        model = open_model(spec, set_, seed, threads or share_of_cores, data, resuming=resume, epochs=epochs)
         run = model.train(out, resume=resume, watchers=[Display()], group=group)
         timings = measure(run.trainer) if profile and group.leads else None
         group.barrier()

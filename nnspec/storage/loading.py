@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Mapping
-from dataclasses import asdict, dataclass
+from dataclasses import asdict, dataclass, replace
 from os import PathLike
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -78,23 +78,24 @@ def header(
     }
 
 
-def restored(
-    arrays: Mapping[str, np.ndarray], header: Mapping[str, Any], overrides: Overrides | None, path: Path | None = None
-) -> ModelSource:
+def with_spec(spec: Spec, arrays: dict[str, np.ndarray], header: Mapping[str, Any]) -> ModelSource:
+    """A file's weights and what it knows of its data, for this spec in place of its own."""
     from nnspec.data.preprocessing import Preprocessing
 
-    spec, data_shapes = Spec.from_stored(header["spec"], overrides), None
-    if record := header["facts"]:
-        data_shapes = DataShapes(
-            **record | {"shapes": {name: tuple(shape) for name, shape in record["shapes"].items()}}
-        )
-    parameters = spec.network(data_shapes).parameters
-    for name, wanted in parameters.items():
-        if name not in arrays or arrays[name].shape != wanted.shape:
+    shapes, preprocessing = header["facts"], header["preprocessing"]
+    if shapes:
+        shapes = DataShapes(**shapes | {"shapes": {name: tuple(shape) for name, shape in shapes["shapes"].items()}})
+    return ModelSource(spec, arrays, shapes, preprocessing and Preprocessing.from_json(preprocessing))
+
+
+def restored(
+    arrays: dict[str, np.ndarray], header: Mapping[str, Any], overrides: Overrides | None, path: Path | None = None
+) -> ModelSource:
+    source = with_spec(Spec.from_stored(header["spec"], overrides), arrays, header)
+    parameters = source.network.parameters
+    for name, weight in parameters.items():
+        if name not in arrays or arrays[name].shape != weight.shape:
             found = f"one of {list(arrays[name].shape)}" if name in arrays else "none"
-            message = f"{path}: the network needs a {name} of {list(wanted.shape)}, but the model has {found}"
+            message = f"{path}: the network needs a {name} of {list(weight.shape)}, but the model has {found}"
             raise NnspecError(message, "--set cannot change the shapes of a trained model" if overrides else None)
-    preprocessing = Preprocessing.from_json(header["preprocessing"]) if header["preprocessing"] else None
-    return ModelSource(
-        spec, {name: arrays[name] for name in parameters}, data_shapes, preprocessing, path and path.parent
-    )
+    return replace(source, weights={name: arrays[name] for name in parameters}, folder=path and path.parent)

@@ -12,14 +12,16 @@ from typing import Any, NamedTuple
 
 from nnspec.argument_types import spelled
 from nnspec.data.dataset import Dataset, differences
+from nnspec.data.source import DataSource
 from nnspec.errors import NnspecError, itemized
+from nnspec.frontend.spec import Spec
 from nnspec.graph.nodes import LayerNode
 from nnspec.runtime.minibatch import Arrays
-from nnspec.storage import model_file, run_folder
-from nnspec.storage.loading import MODEL_FILE
+from nnspec.storage import loading, model_file, run_folder
+from nnspec.storage.loading import MODEL_FILE, ModelSource
 from nnspec.training.interrupts import uninterrupted
 from nnspec.training.progress import Record
-from nnspec.training.resolved import ResolvedModel
+from nnspec.training.resolved import ResolvedModel, TrainKeys, resolve
 from nnspec.training.trainer import Trainer, Watcher
 
 log = logging.getLogger(__name__)
@@ -119,12 +121,32 @@ def read(folder: Path) -> Checkpoint | None:
     return checkpoint
 
 
-def check(checkpoint: Checkpoint, model: ResolvedModel, dataset: Dataset) -> None:
-    """Refuses the checkpoint of another spec or of other data."""
-    run = checkpoint.header["run"]
-    if changes := differences(run["spec"], identity(model)) + differences(run["data"], dataset.fingerprint):
-        message = itemized(f"{checkpoint.path.parent} cannot be resumed, as this is another run:", changes)
-        raise NnspecError(message, "give the same spec, data and options as before, or start anew with another --out")
+def reopen(
+    checkpoint: Checkpoint, spec: Spec, keys: TrainKeys, data: DataSource
+) -> tuple[ModelSource, ResolvedModel, Dataset]:
+    """The data is read as the checkpoint's run read it, whatever today's defaults are. Another run is refused."""
+
+    def refuse(changes: list[str]) -> None:
+        if changes:
+            message = itemized(f"{checkpoint.path.parent} cannot be resumed, as this is another run:", changes)
+            raise NnspecError(message, "give the same spec, data and options as before, or start anew without --resume")
+
+    source, run = loading.with_spec(spec, checkpoint.arrays, checkpoint.header), checkpoint.header["run"]
+    refuse(differences(_roles(Spec.from_stored(checkpoint.header["spec"])), _roles(spec)))
+    model, _ = resolve(source, keys, data)
+    if "momentum" not in (optimizer := run["spec"]["train.optimizer"]):  # release 0.1.0 let it stand, to no effect
+        run["spec"]["train.optimizer"] = optimizer.replace(", nesterov=true", "")
+    refuse(differences(run["spec"], identity(model)))
+    dataset = data.prepare(model.objective.request, model.settings.seed, source.preprocessing, refit=False)
+    refuse(differences(run["data"], dataset.fingerprint))
+    return source, model, dataset
+
+
+def _roles(spec: Spec) -> dict[str, str]:
+    """What the stored preprocessing would silently overrule, if the spec had changed it."""
+    keys = ("target", "drop", "categorical", "numeric", "window", "horizon")
+    roles = {f"data.{key}": spelled(getattr(spec.data, key)) for key in keys}
+    return roles | {"inputs": ", ".join(given.name for given in spec.request().inputs)}
 
 
 def restore(trainer: Trainer, checkpoint: Checkpoint) -> None:

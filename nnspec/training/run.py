@@ -86,7 +86,8 @@ def train(trainer: Trainer, folder: Path, checkpoint: Checkpoint | None, watcher
 def recorded_dataset(folder: Path, model: ResolvedModel, shows_progress: bool) -> Dataset:
     """The data of an earlier run, split as it was then."""
     settings, seed, fingerprint = run_folder.recorded_data(folder)
-    dataset = DataSource(settings, shows_progress).prepare(model.objective.request, seed, model.preprocessing)
+    data = DataSource(settings, shows_progress)
+    dataset = data.prepare(model.objective.request, seed, model.preprocessing, refit=False)
     ignored = {"augment": ""}  # it is not recorded, since it plays no part in evaluation
     if changes := differences(fingerprint | ignored, dataset.fingerprint | ignored):
         message = f"{settings.path} has changed since the run, so its rows cannot be split as they were: {changes[0]}"

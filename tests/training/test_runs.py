@@ -157,6 +157,53 @@ def test_changed_data_is_refused_but_comments_and_more_epochs_are_not():
     assert "has changed" in command("eval", "runs/net", *ONE).err
 
 
+TABLE = 'net N {\ninput x\ndense(4) -> relu -> dense(classes) -> softmax\n}\ndata { path = "t.csv", target = "y" }\n'
+
+
+def write_table(shift=0):
+    rows = (
+        f"{row * 37 % 101 / 7 + shift},{row * 11 % 13 / 3},{'uv'[row % 5 > 1]},{'ab'[row % 2]}\n" for row in range(80)
+    )
+    Path("t.csv").write_text("p,q,kind,y\n" + "".join(rows))
+    Path("net.nn").write_text(TABLE)
+
+
+@pytest.mark.parametrize(
+    ("old", "new"),
+    [
+        ('target = "y"', 'target = "kind"'),
+        ('target = "y"', 'target = "y", drop = "q"'),
+        ('target = "y"', 'target = "y", validation = 0.5'),
+        ("input x", "input row"),
+        ("input x", "input x: [2]"),
+        ("dense(classes) -> softmax", "dense(1)"),
+    ],
+)
+def test_resuming_a_table_that_is_read_otherwise_is_refused(old, new):
+    write_table()
+    command("train", "net.nn", "--epochs", 1, *ONE)
+    before = Path("runs/net/checkpoint.safetensors").read_bytes()
+    Path("net.nn").write_text(TABLE.replace(old, new))
+    refused = command("train", "net.nn", "--resume", *ONE)
+    assert refused.status == 1 and "another run" in refused.err, refused.err
+    assert Path("runs/net/checkpoint.safetensors").read_bytes() == before
+
+
+def test_resuming_a_table_with_other_values_is_refused():
+    write_table()
+    command("train", "net.nn", "--epochs", 1, *ONE)
+    write_table(shift=1)
+    assert "values differ" in command("train", "net.nn", "--resume", *ONE).err
+
+
+def test_resuming_does_not_need_the_starting_weights():
+    nnspec.load(write_run()).save("start.safetensors")
+    spec = write_run(NOISY, 'init_from = weights("start.safetensors")')
+    command("train", spec, "--epochs", 1, *ONE)
+    Path("start.safetensors").unlink()
+    assert len(command("train", spec, "--resume", "--json", *ONE).json["history"]) == 4
+
+
 def test_a_second_run_of_one_model_starts_its_optimizer_afresh():
     used, fresh = nnspec.load(write_run(), threads=1), nnspec.load("net.nn", threads=1)
     used.train("first")
