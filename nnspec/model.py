@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import logging
 import math
-import threading
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
 from numbers import Integral
@@ -25,6 +24,7 @@ from nnspec.runtime import generation, inference, predictions
 from nnspec.runtime.checks import checked_weights, named_inputs
 from nnspec.runtime.engine import Engine
 from nnspec.runtime.minibatch import Arrays
+from nnspec.runtime.model_lock import ModelLock
 from nnspec.runtime.predictions import PARTS, Answers, Layers
 from nnspec.storage import loading, model_file
 from nnspec.storage.loading import ModelSource
@@ -77,7 +77,7 @@ class Model:
         self.is_trained = source.weights is not None or spec.train.init_from is not None
         self._source, self._threads, self._shows_progress = source, threads and int(threads), progress
         self._keys = {key: value for key, value in keys.items() if value is not None}
-        self._lock, self._progress = threading.RLock(), Progress()
+        self._lock, self._progress = ModelLock(), Progress()
         self._resolved: ResolvedModel | None = None  # until the first `fit`, if only that can give the sizes
         self._dataset: Dataset | None = None
         self._engine: Engine | None = None
@@ -96,7 +96,7 @@ class Model:
 
     def __reduce__(self) -> tuple:
         """A pickle holds what a model file does."""
-        with self._lock:
+        with self._lock():
             return _unpickled, (self.state, self.resolved.header(), self._threads)
 
     @property
@@ -107,7 +107,7 @@ class Model:
     @property
     def engine(self) -> Engine:
         """The weights are drawn, or handed over from their file, when they are first needed."""
-        with self._lock:
+        with self._lock():
             if self._engine is None:
                 model = self.resolved
                 given = self._source.weights or (
@@ -120,7 +120,7 @@ class Model:
     @property
     def dataset(self) -> Dataset:
         """The spec's own data, which is read when it is first needed."""
-        with self._lock:
+        with self._lock():
             model = self.resolved
             self._dataset = self._dataset or model.prepare(self._data())
             return self._dataset
@@ -150,34 +150,34 @@ class Model:
     @property
     def weights(self) -> Arrays:
         """A copy of each trained weight, in the order written and in PyTorch's layouts."""
-        with self._lock:
+        with self._lock():
             return self.engine.read(name for name, weight in self.network.parameters.items() if weight.trained)
 
     @property
     def state(self) -> Arrays:
         """The weights, with batchnorm's running statistics."""
-        with self._lock:
+        with self._lock():
             return self.engine.state()
 
     def set_weights(self, weights: Mapping[str, Any]) -> None:
         """Takes any keys of `state`. If one is wrong, none is set."""
-        with self._lock:
+        with self._lock():
             self.engine.write(checked_weights(self.network, weights))
             self.is_trained = True
 
     def set_preprocessing(self, preprocessing: Preprocessing) -> None:
-        with self._lock:
+        with self._lock():
             self._resolved = replace(self.resolved, preprocessing=preprocessing, pretrained=None)
 
     def forward(self, x: Any) -> Any:
         """The bare network in inference mode, on a batch of any size. Several outputs come as a dict."""
-        with self._lock:
+        with self._lock():
             self._forward = self._forward or inference.Forward(self.engine)
             return single(self._forward(x))
 
     def backward(self, x: Any, y: Any = None) -> tuple[float, Arrays]:
         """The mean loss of the bare network in training mode, and its gradient for each weight. Changes nothing."""
-        with self._lock:
+        with self._lock():
             return fitting.backward(self.resolved, self.engine, x, y, self._progress.step)
 
     def fit(
@@ -187,11 +187,11 @@ class Model:
 
         `keys` are those of the train block. `validation` is a fraction of the arrays, or a pair (x, y).
         """
-        with self._lock:
+        with self._lock():
             model, dataset = self._fit_data(x, y, validation, self._keys | keys)
             if "init_from" in keys and model.settings.init_from:
                 self.set_weights(Pretrained.read(model.settings.init_from).weights_for(model.network))
-            trainer = Trainer(model, dataset, self.engine, self._progress, ProcessGroup())
+            trainer = Trainer(model, dataset, self.engine, self._progress, ProcessGroup(), self._lock.paused)
             self._adopt(trainer)
             if "loss" in keys:
                 self._keys = self._keys | {"loss": keys["loss"]}
@@ -210,14 +210,14 @@ class Model:
         from nnspec.viz.report import write_report
 
         group = group or ProcessGroup()
-        with self._lock, run.opened(self.spec.name, out, resume, group) as (folder, checkpoint):
+        with self._lock(), run.opened(self.spec.name, out, resume, group) as (folder, checkpoint):
             with group.leader_first():
                 if checkpoint:
                     reopened = checkpoints.reopen(checkpoint, self.spec, self._keys, self._data())
                     (self._source, self._resolved, self._dataset), self._engine, self._forward = reopened, None, None
                 if group.leads:
                     run.require_room(self.resolved)
-                trainer = Trainer(self.resolved, self.dataset, self.engine, Progress(), group)
+                trainer = Trainer(self.resolved, self.dataset, self.engine, Progress(), group, self._lock.paused)
                 trainer.compile_validation()
             self._adopt(trainer)
             done = run.train(trainer, folder, checkpoint, watchers)
@@ -227,23 +227,23 @@ class Model:
 
     def predict(self, data: Any = None) -> Any:
         """Classes by name, or numbers in the target's units. `data` is a path, or values as in training."""
-        with self._lock:
+        with self._lock():
             return single(inference.joined([piece.predictions for piece in self.answers(data)]))
 
     def answer(self, data: Any = None, layer: Layers = None) -> Answers:
         """As `predict`, with the raw outputs and the samples' labels; or the values of one layer, or of several."""
-        with self._lock:
+        with self._lock():
             return Answers.joined(list(self.answers(data, layer)))
 
     def answers(self, data: Any = None, layer: Layers = None) -> Iterator[Answers]:
         """As `answer`, in consecutive pieces of a bounded size."""
-        with self._lock:
+        with self._lock():
             samples, _ = self._samples(data, None, targets=False)
             return self._in_turns(predictions.answers(self.engine, self.preprocessing, samples, layer))
 
     def evaluate(self, data: Any = None, y: Any = None) -> dict[str, Any]:
         """The loss and metrics, beside a naive baseline's. Without data, on the model's own that it saw least."""
-        with self._lock:
+        with self._lock():
             preprocessing, (samples, source) = self.preprocessing, self._samples(data, y, targets=True)
             report = evaluator(self.engine, self.resolved.task(preprocessing), preprocessing).report(samples.split)
             unchanged = no_change(preprocessing, samples.split)
@@ -251,31 +251,31 @@ class Model:
 
     def generate(self, prompt: str, length: int = 200, temperature: float = 1.0, seed: int = 0) -> str:
         """The prompt and `length` more symbols. Temperature 0 takes the likeliest each time."""
-        return prompt + "".join(self.stream(prompt, length, temperature, seed))
+        with self._lock():
+            return prompt + "".join(self.stream(prompt, length, temperature, seed))
 
     def stream(self, prompt: str, length: int = 200, temperature: float = 1.0, seed: int = 0) -> Iterator[str]:
         """What `generate` adds to the prompt, in pieces as they are made."""
         if length < 0 or seed < 0 or not 0 <= temperature < math.inf:
             raise NnspecError("the length, the temperature and the seed must each be 0 or more")
-        with self._lock:
+        with self._lock():
             preprocessing = self.preprocessing
             ids = preprocessing.encode_text(prompt, "the prompt")
             if not len(ids):
                 raise NnspecError("the prompt is empty", "give at least one symbol to go on from")
-            yield from map(
-                preprocessing.decode_text, generation.continuation(self.engine, ids, length, temperature, seed)
-            )
+            pieces = generation.continuation(self.engine, ids, length, temperature, seed)
+            return self._in_turns(map(preprocessing.decode_text, pieces))
 
     def save(self, path: str | PathLike[str]) -> None:
         """One file that stands alone: the weights, the spec and the preprocessing."""
-        with self._lock:
+        with self._lock():
             model_file.write(Path(path), self.state, self.resolved.header())
 
     def export(self, path: str | PathLike[str]) -> list[Path]:
         """Writes FILE.onnx, or FILE.py for a PyTorch module with its weights beside it. Gives the files written."""
         from nnspec.export import Contents, export
 
-        with self._lock:
+        with self._lock():
             network, state = self.network, self.state
             if not self.is_trained and (_starts_at_random(network) or not any(map(np.any, state.values()))):
                 return export(Contents.bare(network, state), Path(path))  # such weights owe nothing to the spec's data
@@ -334,7 +334,7 @@ class Model:
     def _in_turns(self, pieces: Iterator[T]) -> Iterator[T]:
         """Holds the lock while a piece is made, and never while the caller has it."""
         while True:
-            with self._lock:
+            with self._lock():
                 piece = next(pieces, None)
             if piece is None:
                 return

@@ -32,20 +32,17 @@ def continuation(
 
 
 def _carrying_state(engine: Engine, prompt: np.ndarray, noises: Iterator[np.ndarray]) -> Iterator[np.ndarray]:
-    capacity, symbols = engine.backend.capacity(1), engine.network.outputs[0].shape[-1]
+    capacity = engine.backend.capacity(1)
     program = engine.once("one symbol's program", lambda: _one_symbol(engine.network, capacity))
     executable = engine.once("one symbol", lambda: engine.backend.compile(program))
-    engine.write({name_of(kept): np.zeros(kept.shape) for kept in program.updates})
-    known = prompt[:-1]
-    if len(known):
-        executable({"given": known, "noise": np.zeros((len(known), symbols), np.float32)}, len(known))
-    start = prompt[-1]
+    states = {name_of(state): np.zeros(state.shape) for state in program.updates}
+    unread = prompt
     for noise in noises:
-        given = np.full(len(noise), -1, np.int32)
-        given[0], start = start, -1
-        yield (
-            executable({"given": given, "noise": noise}, len(noise))["chosen"].reshape(len(noise), -1)[:, 0].astype(int)
-        )
+        given = np.concatenate([unread, np.full(len(noise) - len(unread[-1:]), -1)]).astype(np.int32)
+        engine.write(states)  # another text may have been continued since the last piece
+        chosen = executable({"given": given, "noise": np.pad(noise, ((len(unread[:-1]), 0), (0, 0)))}, len(given))
+        states, unread = engine.read(states), prompt[:0]
+        yield chosen["chosen"].reshape(len(given), -1)[-len(noise) :, 0]
 
 
 def _one_symbol(network: Network, capacity: int) -> Program:

@@ -5,7 +5,6 @@ from __future__ import annotations
 import math
 from collections.abc import Callable, Hashable, Iterator
 from difflib import get_close_matches
-from functools import lru_cache
 from typing import Any
 
 import numpy as np
@@ -26,6 +25,7 @@ PASS_OVERHEAD = 4  # what one more pass through the weights costs, in samples
 MACS_PER_CALL = 4 * 10**9  # about a tenth of a second, so that Ctrl-C is seen to
 PIECE_BYTES = 2**25  # the most that one call returns, unless one batch is more
 LEAST_MACS = 10**5  # counted for any sample, which bounds the rows of a call
+MOST_CALLS = 64
 FLOAT32 = np.dtype(np.float32)
 Select = Callable[[Trace, Minibatch], dict[str, Tensor]]
 
@@ -34,13 +34,14 @@ class Inference:
     """Gives the tensors that `select` picks, each with a value per sample."""
 
     def __init__(self, engine: Engine, pixels: tuple[str, ...], select: Select) -> None:
-        self._engine, self._pixels, self._select = engine, pixels, select
+        """The engine is not kept, since it keeps this: a cycle would hold the memory of a model that is gone."""
+        self._network, self._backend, self._pixels, self._select = engine.network, engine.backend, pixels, select
         self._some, self._many = chunk_size(engine.network, SOME), chunk_size(engine.network, MANY)
         largest = 4 * max(math.prod(layer.shape) for layer in engine.network.steps.values())
         affordable = min(MACS_PER_CALL // (engine.network.macs + LEAST_MACS), PIECE_BYTES // largest)
         self._most = self._many * max(1, affordable // self._many)
         self._programs: dict[int, tuple[Executable, int]] = {}
-        self._in_order = lru_cache(64)(lambda count: _call_for(*self._closest(count), np.arange(count)))
+        self._calls: dict[int, tuple[Executable, np.ndarray]] = {}  # by the number of samples
 
     def program(self, count: int) -> tuple[Executable, int]:
         """The program that suits a data set of this many samples, and its capacity."""
@@ -52,19 +53,24 @@ class Inference:
         sizes = [size for size in CLOSER if size <= self._many] if held < MOST_BYTES else list(self._programs)
         return self._for(min(sizes, key=lambda size: -(-count // size) * (size + PASS_OVERHEAD)))
 
+    def _new_call(self, count: int) -> tuple[Executable, np.ndarray]:
+        if len(self._calls) >= MOST_CALLS:
+            self._calls.clear()
+        return self._calls.setdefault(count, _call_for(*self._closest(count), np.arange(count)))
+
     def _for(self, samples: int) -> tuple[Executable, int]:
         if samples not in self._programs:
-            capacity = self._engine.backend.capacity(samples)
-            batch = Minibatch(self._engine.network, capacity, self._pixels)
-            program = Program(self._select(self._engine.network.trace(batch.inputs), batch))
-            self._programs[samples] = self._engine.backend.compile(program), capacity
+            capacity = self._backend.capacity(samples)
+            batch = Minibatch(self._network, capacity, self._pixels)
+            program = Program(self._select(self._network.trace(batch.inputs), batch))
+            self._programs[samples] = self._backend.compile(program), capacity
         return self._programs[samples]
 
     def whole(self, tables: Arrays, count: int) -> Arrays:
         """The results for all `count` rows of the tables. A small batch takes the least Python that will do."""
         if not 0 < count <= self._most:
             return self._none(tables) if not count else joined(list(self.pieces(tables, np.arange(count), count)))
-        program, tables["rows"] = self._in_order(count)
+        program, tables["rows"] = self._calls.get(count) or self._new_call(count)
         results = program(tables, len(tables["rows"]))
         for name, values in results.items():
             results[name] = _samples(values, count)

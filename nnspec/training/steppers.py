@@ -71,7 +71,7 @@ class Stepper(ABC):
 
 class WholeSteps(Stepper):
     def __init__(self, engine: Engine, task: Task, settings: TrainSettings, samples: int) -> None:
-        self._engine = engine
+        self._backend = engine.backend
         self.capacity = engine.backend.capacity(samples)
         program, self.learning = programs.whole_step(task, self.capacity, settings)
         self.program = engine.backend.compile(program)
@@ -80,7 +80,7 @@ class WholeSteps(Stepper):
     def _take(self, batches: Batches, scalars: Arrays) -> Arrays:
         totals = self.program(batches.feeds(self.capacity, self._random) | scalars, len(batches))
         if not np.isfinite(totals["loss"]).all():
-            self._engine.write({programs.FAILED: np.zeros(())})
+            self._backend.write(programs.FAILED, np.zeros(()))
         return totals
 
 

@@ -4,8 +4,8 @@ from __future__ import annotations
 
 import logging
 import math
-from collections.abc import Iterator, Sequence
-from contextlib import ExitStack
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import AbstractContextManager, ExitStack, nullcontext
 
 import numpy as np
 
@@ -48,11 +48,19 @@ class Trainer:
     """Trains for the settings' epochs or steps, counted from where `progress` stands."""
 
     def __init__(
-        self, model: ResolvedModel, dataset: Dataset, engine: Engine, progress: Progress, group: ProcessGroup
+        self,
+        model: ResolvedModel,
+        dataset: Dataset,
+        engine: Engine,
+        progress: Progress,
+        group: ProcessGroup,
+        paused: Callable[[], AbstractContextManager[None]] = nullcontext,
     ) -> None:
+        """Watchers are called within `paused()`."""
         self.model, self.dataset, self.engine, self.progress, self.group = model, dataset, engine, progress, group
         self.settings = settings = model.settings
         self.task = task = model.task(dataset.preprocessing)
+        self._paused = paused
         self.best: Arrays | None = None
         self.keeps_best = settings.patience is not None
 
@@ -103,7 +111,8 @@ class Trainer:
         self._adopt_optimizer()
         with ExitStack() as stack:
             for watcher in watchers:
-                watcher.started(self)
+                with self._paused():
+                    watcher.started(self)
                 stack.callback(watcher.stopped, self)
             self._loop(watchers)
 
@@ -112,8 +121,9 @@ class Trainer:
         while True:
             if progress.samples and self._records():
                 record = self._record()
-                for watcher in watchers:
-                    watcher.recorded(self, record)
+                with self._paused():
+                    for watcher in watchers:
+                        watcher.recorded(self, record)
             if progress.step >= self.last_step or self.stalled:
                 return
             if progress.position >= self._usable:
@@ -123,8 +133,9 @@ class Trainer:
                     now = batches.some(0, self.stepper.steps_per_call)
                     self._take(now)
                     batches = batches.some(len(now), len(batches))
-                    for watcher in watchers:
-                        watcher.stepped(self)
+                    with self._paused():
+                        for watcher in watchers:
+                            watcher.stepped(self)
 
     def _adopt_optimizer(self) -> None:
         """Another optimizer, or one for other weights, starts afresh."""
