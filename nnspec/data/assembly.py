@@ -5,18 +5,19 @@ from dataclasses import dataclass, field, replace
 import numpy as np
 
 from nnspec.config.data import DataSettings, Normalize
-from nnspec.config.request import DataRequest, DataShapes
+from nnspec.config.request import DataRequest, DataShapes, TargetRequest
 from nnspec.data.dataset import Dataset, coded_split
 from nnspec.data.fields import feature_axis
 from nnspec.data.fingerprint import describe_coding, digest, sample_hashes
+from nnspec.data.images import masks
 from nnspec.data.images.augment import Augmentation
-from nnspec.data.input_coding import InputCoding, fit_scaling, fixed_scaling, unscaled_coding
+from nnspec.data.input_coding import InputCoding, fit_scaling, fixed_scaling, holds_deep_images, unscaled_coding
 from nnspec.data.parts import Kind, Part, Report, listed
 from nnspec.data.preprocessing import Preprocessing
 from nnspec.data.splits import Split
 from nnspec.data.tables.schema import Schema
 from nnspec.data.target_coding import TargetCoding
-from nnspec.data.target_fitting import fit_copy, fit_target, with_baseline
+from nnspec.data.target_fitting import fit_copy, fit_target, resolve_kind, with_baseline
 
 
 @dataclass(frozen=True)
@@ -36,10 +37,10 @@ class Assembly:
 
     def data_shapes(self) -> DataShapes:
         shapeless = tuple(replace(target, shape=None) for target in self.request.targets)
-        return replace(self, request=replace(self.request, targets=shapeless))._fit(scale=False).data_shapes
+        return replace(self, request=replace(self.request, targets=shapeless))._fit(shapes_only=True).data_shapes
 
     def dataset(self, fitted: Preprocessing | None = None) -> Dataset:
-        preprocessing = fitted or self._fit(scale=True)
+        preprocessing = fitted or self._fit(shapes_only=False)
         train = coded_split(preprocessing, self.parts["train"])
         splits = {
             name: replace(train, rows=part.rows)
@@ -60,23 +61,31 @@ class Assembly:
         preprocessing = replace(preprocessing, targets=targets)
         return Dataset(splits, preprocessing, fingerprint, warnings, self.report.columns, self.parts)
 
-    def _fit(self, scale: bool) -> Preprocessing:
+    def _fit(self, shapes_only: bool) -> Preprocessing:
         inputs = {}
         for requested in self.request.inputs:
             coding = unscaled_coding(requested, self.parts["train"].inputs[requested.name])
-            inputs[requested.name] = self._fit_input(requested.name, coding) if scale else coding
-        targets = self._fit_targets(inputs)
+            inputs[requested.name] = coding if shapes_only else self._fit_input(requested.name, coding)
+        targets = self._fit_targets(inputs, shapes_only)
         return Preprocessing(self.kind, inputs, targets, schema=self.schema, encoding=self.settings.encoding)
 
     def _fit_input(self, name: str, coding: InputCoding) -> InputCoding:
         if earlier := self._inherited_scaling(name, coding):
-            return replace(coding, scale=earlier.scale, shift=earlier.shift)
+            return replace(coding, scale=earlier.scale, shift=earlier.shift, levels=earlier.levels or coding.levels)
         if name in self.scaled:
             return self.scaled[name]
-        normalize = self.settings.normalize or self.default_normalize
-        if self.as_given and coding.dtype == "float32" and not normalize:
+        normalize, deep = self.settings.normalize or self.default_normalize, self._is_deep(name, coding)
+        if self.as_given and coding.dtype == "float32" and not normalize and not deep:
             return replace(coding, pixels=coding.pixels and None)
-        return fit_scaling(coding, name, self.parts["train"], normalize)
+        return fit_scaling(coding, name, self.parts["train"], normalize, deep)
+
+    def _is_deep(self, name: str, coding: InputCoding) -> bool:
+        """Whether an input holds images of more than 8 bits. In arrays, `normalize` is in their own units instead."""
+        raw = self.parts["train"].inputs[name]
+        if self.kind != "arrays":
+            return self.kind == "images" and not coding.pixels
+        keeps_units = self.settings.normalize or (self.settings.is_inline and raw.dtype.kind == "f")
+        return not keeps_units and holds_deep_images(coding, raw)
 
     def _inherited_scaling(self, name: str, coding: InputCoding) -> InputCoding | None:
         """The earlier model's coding of this input, if it was for the same kind of values and is not overruled."""
@@ -86,11 +95,13 @@ class Assembly:
         earlier = inputs.get(name) or (next(iter(inputs.values())) if len(inputs) == 1 else None)
         if not earlier or earlier.pixels != coding.pixels or _features(earlier) != _features(coding):
             return None
+        if self.kind == "images" and not earlier.white:
+            return None
         if normalize:  # `fit` may be given one batch after another, and a fitted scaling must not follow each
             return earlier if self.as_given and earlier.scale and not fixed_scaling(coding, normalize) else None
-        return earlier if coding.pixels or not self.as_given else None
+        return earlier if earlier.white or not self.as_given else None
 
-    def _fit_targets(self, inputs: dict[str, InputCoding]) -> dict[str, TargetCoding]:
+    def _fit_targets(self, inputs: dict[str, InputCoding], shapes_only: bool) -> dict[str, TargetCoding]:
         labelled = [part for name, part in self.parts.items() if name != "test"]
         targets: dict[str, TargetCoding] = {}
         for number, requested in enumerate(self.request.targets):
@@ -99,11 +110,30 @@ class Assembly:
             elif requested.name in labelled[0].targets:
                 earlier = self.inherited.targets.get(requested.name) if self.inherited else None
                 known = earlier.classes if earlier and earlier.shape == requested.shape else None
-                coding = targets[requested.name] = fit_target(requested, labelled, self.as_given, known)
+                void = self._void(requested, labelled, earlier, shapes_only)
+                coding = targets[requested.name] = fit_target(requested, labelled, self.as_given, known, void)
                 if known and coding.classes and coding.classes != known:
                     change = f"were {listed(known)}, and are now {listed(coding.classes)}"
                     self.report.warnings.append(f"the classes of the model that training starts from {change}")
         return targets
+
+    def _void(
+        self, requested: TargetRequest, parts: list[Part], earlier: TargetCoding | None, shapes_only: bool
+    ) -> int | None:
+        """The value of a mask's void pixels. Until the network is built, a mask may yet turn out to hold numbers."""
+        name, raw = requested.name, parts[0].targets[requested.name]
+        if resolve_kind(requested, raw) == "numbers" or not masks.is_mask(raw):
+            return None
+        if self.as_given:  # the masks may be one batch of many, and their ids are class indices
+            return (earlier.void if earlier else None) or masks.find_void(parts, name, None)
+        shape = requested.shape or (earlier.shape if earlier else None)
+        void = masks.find_void(parts, name, shape[feature_axis(shape)] if shape else None)
+        if not shapes_only:
+            masks.check_masks(parts[0], name, void)
+            if void:
+                skipped = f"{parts[0].origin.name}: pixels of {void} are void, and count in no loss or metric"
+                self.report.warnings.append(f"{skipped}; if they are a class, give the output a unit for it")
+        return void
 
     def _scan(self, splits: dict[str, Split]) -> dict[str, str]:
         """One pass over every sample finds bad values before training does, and repeats of training samples."""

@@ -16,7 +16,7 @@ from nnspec.data.fields import Field, fits_in_memory
 from nnspec.errors import NnspecError
 from nnspec.user_cache import cache_folder
 
-VERSION = 1  # raise it whenever the same files would be decoded differently
+VERSION = 2  # raise it whenever the same files would be decoded differently
 
 Decoder = Callable[[IO[bytes]], dict[str, Any]]
 """Writes an array's bytes, and returns notes for JSON that include its "shape" and "dtype"."""

@@ -9,7 +9,7 @@ import numpy as np
 
 from nnspec.config.data import Normalize
 from nnspec.config.request import InputRequest, Shape
-from nnspec.data.fields import Field, computed, feature_axis, floats, per_feature, reshaped, statistics
+from nnspec.data.fields import Field, chunks, computed, feature_axis, floats, per_feature, reshaped, statistics
 from nnspec.data.parts import Part, Provenance
 from nnspec.errors import NnspecError
 
@@ -25,6 +25,7 @@ class InputCoding:
     uint8 images stay as they are, and compiled code scales them. Ids become int32. All else is scaled here,
     and becomes float32.
     `pixels` says that the values trained on were uint8; None, that nothing is known of them.
+    `levels` are the values of black and white in the images trained on, of any depth.
     """
 
     shape: Shape
@@ -33,6 +34,11 @@ class InputCoding:
     scale: tuple[float, ...] | None = None
     shift: tuple[float, ...] | None = None
     pixels: bool | None = None
+    levels: tuple[float, float] | None = None
+
+    @property
+    def white(self) -> float | None:
+        return self.levels[1] if self.levels else BRIGHTEST if self.pixels else None
 
     def scaled(self, mean: np.ndarray, std: np.ndarray) -> InputCoding:
         mean, std, _ = np.broadcast_arrays(mean, std, np.empty(self.shape[feature_axis(self.shape)]))
@@ -68,8 +74,9 @@ class InputCoding:
             message = f"{origin.name}: input {name!r} was trained on uint8 pixels from 0 to 255, but these are floats"
             raise NnspecError(message, "give the unscaled pixels as uint8; the model scales them itself")
         if self.pixels is False and dtype == "uint8" and len(self.shape) == 3:
-            message = f"{origin.name}: input {name!r} was trained on arrays of floats, but these are uint8 images"
-            raise NnspecError(message, "give floats, scaled as the training arrays were")
+            trained_on = "images of more than 8 bits" if self.levels else "arrays of floats"
+            message = f"{origin.name}: input {name!r} was trained on {trained_on}, but these are uint8 images"
+            raise NnspecError(message, "give values of the same type and scale as in training")
 
 
 def _surely_finite(array: np.ndarray) -> bool:
@@ -98,11 +105,17 @@ def as_float32(values: np.ndarray, rows: np.ndarray, origin: Provenance, what: s
 def natural_shape(raw: Field) -> Shape:
     """The shape for an input that declares none."""
     row = raw.shape[1:]
-    if len(row) == 2 and raw.dtype == "uint8":
+    if len(row) == 2 and (raw.dtype == "uint8" or (raw.dtype.kind in "iu" and min(row) >= 8 and _exceeds_8_bits(raw))):
         return (1, *row)
     if len(row) == 3 and row[2] in CHANNEL_COUNTS and row[0] not in CHANNEL_COUNTS:
         return (row[2], *row[:2])
     return row or (1,)
+
+
+def _exceeds_8_bits(raw: Field) -> bool:
+    """Judged by samples from all over the data."""
+    rows = np.arange(0, len(raw), 1 + len(raw) // 64)
+    return raw.dtype == "uint16" or any((abs(chunk.astype(float)) > BRIGHTEST).any() for chunk in chunks(raw, rows))
 
 
 def layouts(shape: Shape) -> list[Shape]:
@@ -130,36 +143,57 @@ def unscaled_coding(requested: InputRequest, raw: Field) -> InputCoding:
         return InputCoding(requested.shape or raw.shape[1:] or (1,), ids=requested.ids)
     shape = requested.shape or natural_shape(raw)
     pixels = bool(raw.dtype == "uint8")
-    return InputCoding(shape, "uint8" if pixels and len(shape) == 3 else "float32", pixels=pixels)
+    if pixels and len(shape) == 3:
+        return InputCoding(shape, "uint8", pixels=True, levels=(0, BRIGHTEST))
+    return InputCoding(shape, pixels=pixels)
 
 
-def fit_scaling(coding: InputCoding, name: str, train: Part, normalize: Normalize | None) -> InputCoding:
-    """Pixels are standardised unless `normalize` says otherwise; other values only if it says so."""
+def holds_deep_images(coding: InputCoding, raw: Field) -> bool:
+    """Whether an array's samples are images of more than 8 bits, such as a 12-bit camera's."""
+    is_image = len(coding.shape) == 3 and not coding.ids and not coding.pixels
+    return is_image and raw.dtype.kind in "iuf" and _exceeds_8_bits(raw)
+
+
+def fit_scaling(coding: InputCoding, name: str, train: Part, normalize: Normalize | None, deep: bool) -> InputCoding:
+    """Pixels, 8-bit or `deep`, are standardised unless `normalize` says otherwise; other values only if it says so."""
     coding.check_kind(name, train.inputs[name].dtype, train.origin)
     field, rows = oriented(train.inputs[name], coding.shape, name, train.origin), train.rows
-    normalize = normalize or Normalize("standard" if coding.pixels else "none")
-    if coding.ids or (normalize.kind == "none" and not coding.pixels):
+    normalize = normalize or Normalize("standard" if coding.pixels or deep else "none")
+    if coding.ids or (normalize.kind == "none" and not (coding.pixels or deep)):
         return coding
-    if fixed := fixed_scaling(coding, normalize):
+    if not deep and (fixed := fixed_scaling(coding, normalize)):
         return fixed
-    if coding.pixels:
+    if coding.pixels or deep:
         rows = np.sort(np.random.default_rng(0).permutation(rows)[: max(256, PIXEL_SAMPLE // np.prod(coding.shape))])
         field = field if len(coding.shape) == 3 else reshaped(field, (int(np.prod(coding.shape)), 1))
     found = statistics(field, rows)
+    if deep:
+        coding = replace(coding, levels=_levels(found.low.min(), found.high.max()))
+        if fixed := fixed_scaling(coding, normalize):
+            return fixed
     return coding.scaled(found.low, found.span) if normalize.kind == "unit" else coding.scaled(found.mean, found.std)
+
+
+def _levels(low: float, high: float) -> tuple[float, float]:
+    """Black is 0 unless there are negative values. White is the top of the fewest bits that hold all, such as 4095."""
+    bits = math.ceil(math.log2(high + 1)) if 1 < high < math.inf else 1
+    return min(0.0, float(low)), 2.0**bits - 1
 
 
 def fixed_scaling(coding: InputCoding, normalize: Normalize) -> InputCoding | None:
     """The scaling, where it does not depend on the data. A mean and std for pixels are on a scale of 0 to 1."""
-    unit = BRIGHTEST if coding.pixels else 1
+    black = coding.levels[0] if coding.levels else 0
+    unit = (coding.white or 1) - black
     if normalize.mean is None and normalize.std is None:
-        if normalize.kind == "none" or (normalize.kind == "unit" and coding.pixels):
-            return coding.scaled(np.zeros(1), np.full(1, unit if normalize.kind == "unit" else 1))
+        if normalize.kind == "none" or (normalize.kind == "unit" and coding.white):
+            top = BRIGHTEST if normalize.kind == "none" and coding.white else 1
+            return coding.scaled(np.full(1, black), np.full(1, unit / top))
         return None
     mean, std = np.array(normalize.mean or (0,)), np.array(normalize.std or (1,))
     features = coding.shape[feature_axis(coding.shape)]
     if not {len(mean), len(std)} <= {1, features} or (std <= 0).any():
         raise NnspecError(f"normalize needs one mean and one std above zero, or one for each of {features} features")
-    if coding.pixels and mean.max() > 1:
-        raise NnspecError("normalize takes the mean and std of pixels on a scale of 0 to 1", "divide them by 255")
-    return coding.scaled(mean * unit, std * unit)
+    if coding.white and mean.max() > 1:
+        help = f"divide them by {coding.white:.0f}"
+        raise NnspecError("normalize takes the mean and std of pixels on a scale of 0 to 1", help)
+    return coding.scaled(black + mean * unit, std * unit)

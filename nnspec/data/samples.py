@@ -60,9 +60,10 @@ def _read(
         return {"train": part_from_file(preprocessing, path, request, progress, warnings)}
     if not preprocessing.schema and kind == "arrays":
         return array_parts(read_arrays(path), request, str(path))
-    if kind == "images" and all(coding.dtype == "uint8" for coding in preprocessing.inputs.values()):
+    coding = next(iter(preprocessing.inputs.values()))
+    if kind == "images" and (coding.dtype == "uint8" or coding.levels):
         folder = ImageFolder(path, progress, warnings)
-        return folder.parts(request) if request.targets else {"train": folder.every_image(request)}
+        return folder.parts(request, coding) if request.targets else {"train": folder.every_image(request, coding)}
     takes = "arrays of numbers" if preprocessing.kind == "arrays" else NOUNS[preprocessing.kind]
     raise NnspecError(f"{path} holds {NOUNS[kind]}, but this model takes {takes}")
 

@@ -14,7 +14,7 @@ from nnspec.data.arrays.reading import array_parts, named_arrays
 from nnspec.data.assembly import Assembly
 from nnspec.data.dataset import Dataset
 from nnspec.data.images.folders import ImageFolder
-from nnspec.data.input_coding import unscaled_coding
+from nnspec.data.input_coding import InputCoding, unscaled_coding
 from nnspec.data.kinds import NOUNS, kind_of, kind_of_path
 from nnspec.data.parts import Kind, Part, Report, hold_out
 from nnspec.data.preprocessing import Preprocessing
@@ -65,7 +65,8 @@ class DataSource:
         """
         if self.kind == "text":
             return self._corpus.dataset(request, inherited)
-        return self._assembly(request, seed, inherited).dataset(None if refit else inherited)
+        fitted = None if refit else inherited
+        return self._assembly(request, seed, inherited, fitted).dataset(fitted)
 
     @functools.cached_property
     def _corpus(self) -> Corpus:
@@ -75,23 +76,26 @@ class DataSource:
     def _columns(self) -> Columns:
         return read_columns(self.settings, self._progress)
 
-    def _assembly(self, request: DataRequest, seed: int, inherited: Preprocessing | None) -> Assembly:
+    def _assembly(
+        self, request: DataRequest, seed: int, inherited: Preprocessing | None, fitted: Preprocessing | None = None
+    ) -> Assembly:
         settings = self.settings
         stored = replace(request, targets=request.targets[1:]) if settings.target_is_input else request
         if self.kind in ("table", "series"):
             return table_assembly(self._columns, settings, request, stored, inherited, seed, self._progress)
 
-        parts, report = self._parts(settings.path, stored), Report()
+        first = request.inputs[0]
+        coding = fitted.inputs.get(first.name) if fitted else None
+        parts, report = self._parts(settings.path, stored, coding), Report()
         if "train" not in parts:
             name, part = parts.popitem()
             report.warnings.append(f"{settings.path} has no training part, so its {name} part is trained on")
             parts = {"train": part}
         train = parts["train"]
-        sized = (replace(one, shape=unscaled_coding(one, train.inputs[one.name]).shape) for one in request.inputs)
-        stored = replace(stored, inputs=tuple(sized))
+        coding = coding or unscaled_coding(first, train.inputs[first.name])
         for name, path in ("validation", settings.validation), ("test", settings.test):
             if isinstance(path, Path):
-                found = self._parts(path, stored)
+                found = self._parts(path, stored, coding)
                 parts[name] = found.get(name) or found.get("test") or next(iter(found.values()))
         if settings.validation == 0:
             parts.pop("validation", None)
@@ -102,12 +106,12 @@ class DataSource:
         report.warnings += self._warnings
         return Assembly(self.kind, parts, settings, request, inherited, report, self._as_given)
 
-    def _parts(self, path: Path | None, request: DataRequest) -> dict[str, Part]:
+    def _parts(self, path: Path | None, request: DataRequest, coding: InputCoding | None) -> dict[str, Part]:
         if path is None:
             return array_parts(named_arrays(self.settings.x, self.settings.y, request), request, "the data")
         kind = kind_of_path(path)
         if kind == "arrays":
             return array_parts(self._arrays(path), request, str(path))
         if kind == "images":
-            return self._images(path).parts(request)
+            return self._images(path).parts(request, coding)
         raise NnspecError(f"{path} is {NOUNS[kind]}, but the training data is {NOUNS[self.kind]}")

@@ -28,6 +28,7 @@ class TargetCoding:
 
     `baseline` holds the training rows' share of each class, or their mean coded value of each feature.
     `copies` names the input that an autoencoder takes as this target.
+    `void` is the value of a mask's pixels that have no class. They are coded as -1, which losses and metrics skip.
     """
 
     kind: TargetKind
@@ -38,6 +39,7 @@ class TargetCoding:
     std: tuple[float, ...] | None = None
     baseline: tuple[float, ...] | None = None
     copies: str | None = None
+    void: int | None = None
 
     @classmethod
     def bare(cls, kind: TargetKind, shape: Shape) -> TargetCoding:
@@ -91,8 +93,9 @@ class TargetCoding:
             values = field[rows]
             if self.classes:
                 indices = self._indices(values) if positions is None else positions[values.astype(np.intp)]
-                if (indices < 0).any():
-                    first = np.unravel_index(indices.argmin(), indices.shape)
+                unknown = (indices < 0) & (values != self.void) if self.void else indices < 0
+                if unknown.any():
+                    first = np.unravel_index(unknown.argmax(), unknown.shape)
                     label = raw.words[int(values[first])] if raw.words else number_name(values[first])
                     where = origin.locate(int(rows[first[0]]))
                     raise NnspecError(f"{where}: {what} is {label!r}, but the classes are {listed(self.classes)}")

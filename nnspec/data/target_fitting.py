@@ -18,7 +18,7 @@ from nnspec.data.fields import (
     per_feature,
     statistics,
 )
-from nnspec.data.input_coding import BRIGHTEST, InputCoding
+from nnspec.data.input_coding import InputCoding
 from nnspec.data.parts import Part, RawTarget, counted, listed
 from nnspec.data.target_coding import FEW_CLASSES, TargetCoding, in_order, indices_up_to, number_name, shaped
 from nnspec.errors import NnspecError
@@ -42,7 +42,7 @@ def strata(requested: TargetRequest, raw: RawTarget) -> Field | None:
     return values if has_class and math.prod(values.shape[1:]) == 1 else None
 
 
-def _labels_in(parts: Sequence[Part], name: str) -> tuple[str, ...]:
+def _labels_in(parts: Sequence[Part], name: str, void: int | None) -> tuple[str, ...]:
     names: set[str] = set()
     for part in parts:
         raw = part.targets[name]
@@ -51,11 +51,11 @@ def _labels_in(parts: Sequence[Part], name: str) -> tuple[str, ...]:
             message = f"{part.origin.name}: {raw.title(name)} holds {odd:g}, but the loss takes classes"
             raise NnspecError(message, "to predict a number, end the network with  dense(1)")
         names.update(raw.words[int(value)] if raw.words else number_name(value) for value in values)
-    return in_order(names)
+    return in_order(names if void is None else names - {str(void)})
 
 
 def _find_classes(
-    requested: TargetRequest, kind: TargetKind, parts: Sequence[Part], as_given: bool
+    requested: TargetRequest, kind: TargetKind, parts: Sequence[Part], as_given: bool, void: int | None
 ) -> tuple[str, ...] | None:
     raw = parts[0].targets[requested.name]
     row = raw.values.shape[1:]
@@ -64,19 +64,22 @@ def _find_classes(
         return None
     if kind == "classes" and not raw.words and requested.shape in (row, None) and raw.is_one_hot:
         return indices_up_to(row[0])
-    if kind == "binary" and not raw.words and not raw.has_labels(2):
+    if kind == "binary" and not raw.words and not raw.has_labels(3 if void else 2):
         return None
     if kind == "classes" and as_given and units and not raw.words:
         return indices_up_to(units)
 
-    labels = _labels_in(parts, requested.name)
+    labels = _labels_in(parts, requested.name, void)
     expected = 2 if kind == "binary" else units
     if expected is None:
         return labels
     may_skip_some = kind == "binary" or math.prod(row) > 1  # a mask need not show every class
     indices = indices_up_to(expected)
-    if not raw.words and may_skip_some and set(labels) <= set(indices):
+    if not raw.words and may_skip_some and expected > 1 and set(labels) <= set(indices):
         return indices
+    if len(labels) == expected == 1:
+        message = f"{parts[0].origin.name}: {raw.title(requested.name)} is always {labels[0]!r}"
+        raise NnspecError(f"{message}, and a classifier needs two or more classes")
     if len(labels) != expected:
         has = "one unit tells 2 apart" if kind == "binary" else f"the output has {counted(expected, 'unit')}"
         message = f"{raw.title(requested.name)} has {counted(len(labels), 'class')} ({listed(labels)}), but {has}"
@@ -93,7 +96,7 @@ def _natural_output(raw: RawTarget, classes: int | None) -> Shape:
 
 
 def fit_target(
-    requested: TargetRequest, parts: Sequence[Part], as_given: bool, known: tuple[str, ...] | None
+    requested: TargetRequest, parts: Sequence[Part], as_given: bool, known: tuple[str, ...] | None, void: int | None
 ) -> TargetCoding:
     """`parts` are the training and validation samples. Both name the classes; only the first gives the scale.
 
@@ -102,11 +105,13 @@ def fit_target(
     train = parts[0]
     raw = train.targets[requested.name]
     kind = resolve_kind(requested, raw)
-    named = known and kind != "numbers" and (raw.words or (not as_given and raw.has_labels(len(known))))
-    covered = named and set(_labels_in(parts, requested.name)) <= set(known or ())
-    classes = known if covered else _find_classes(requested, kind, parts, as_given)
+    named = known and kind != "numbers" and (raw.words or (not as_given and raw.has_labels(len(known) + bool(void))))
+    covered = named and set(_labels_in(parts, requested.name, void)) <= set(known or ())
+    classes = known if covered else _find_classes(requested, kind, parts, as_given, void)
     shape = requested.shape or _natural_output(raw, len(classes) if classes and kind == "classes" else None)
-    coding = TargetCoding(kind, shape, classes, raw.columns)
+    coding = TargetCoding(
+        kind, shape, classes, raw.columns, void=void if classes and str(void) not in classes else None
+    )
     if requested.shape and kind == "numbers" and requested.standardize and not as_given:
         found = statistics(shaped(raw, coding, raw.title(requested.name), train.origin), train.rows)
         coding = replace(coding, mean=floats(found.mean), std=floats(found.std))
@@ -115,7 +120,7 @@ def fit_target(
 
 def with_baseline(coding: TargetCoding, coded: Field, rows: np.ndarray) -> TargetCoding:
     if coding.classes:
-        labels = (chunk.astype(np.intp).ravel() for chunk in chunks(coded, rows))
+        labels = (chunk[chunk >= 0].astype(np.intp) for chunk in chunks(coded, rows))
         counts = np.sum([np.bincount(some, minlength=len(coding.classes)) for some in labels], axis=0)
         return replace(coding, baseline=floats(counts / counts.sum()))
     return replace(coding, baseline=floats(statistics(coded, rows).mean))
@@ -129,8 +134,9 @@ def fit_copy(requested: TargetRequest, name: str, coding: InputCoding) -> Target
     if requested.kind == "classes":
         raise NnspecError("with target = input, the loss must take numbers", "end with sigmoid, or a linear step")
     copy = TargetCoding(requested.kind or "numbers", shape, copies=name)
-    if coding.pixels and not requested.standardize:
-        return replace(copy, mean=(0.0,), std=(float(BRIGHTEST),))
+    if coding.white and not requested.standardize:
+        black = coding.levels[0] if coding.levels else 0
+        return replace(copy, mean=floats(black), std=floats(coding.white - black))
     if not (coding.scale and coding.shift):
         return copy
     std = 1 / per_feature(coding.scale, coding.shape)

@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from nnspec.data.fields import per_feature
+from nnspec.data.fields import feature_axis, per_feature
 from nnspec.data.target_coding import TargetCoding
 
 LARGEST_CONFUSION = 1000  # classes
@@ -19,48 +19,76 @@ def _ratio(part: float, whole: float) -> float:
 
 
 class ClassificationMetric:
-    """Several yes-or-no units are pooled, as the classes 0 and 1."""
+    """Counts for one set of classes; or, for several yes-or-no units, for the classes 0 and 1 of each label.
+
+    A target of -1 marks a void pixel, which is not counted.
+    """
 
     def __init__(self, coding: TargetCoding) -> None:
         self._coding = coding
-        self._labels = coding.labels.tolist() if coding.classes else [0, 1]
-        count = len(self._labels)
-        self.sums = np.zeros((4 + (count if count <= LARGEST_CONFUSION else 0), count), np.int64)
-        self._actual, self._guessed, self._right, self._naive = self.sums[:4]
-        self._confusion = self.sums[4:]
+        self._classes = coding.labels.tolist() if coding.classes else [0, 1]
+        count, labels = len(self._classes), 1 if coding.classes else coding.shape[feature_axis(coding.shape)]
+        self.sums = np.zeros((3 + (count if count <= LARGEST_CONFUSION else 0), labels, count), np.int64)
+        self._actual, self._guessed, self._right = self.sums[:3]
+        self._confusion = self.sums[3:]  # [true class, label, predicted class]
+
+    def _actual_classes(self, targets: np.ndarray) -> np.ndarray:
+        return (targets if self._coding.classes else targets > 0.5).astype(np.intp)
+
+    def wrong(self, guesses: np.ndarray, targets: np.ndarray) -> np.ndarray:
+        """For each sample, whether any of its answers is wrong."""
+        return ((guesses != self._actual_classes(targets)) & (targets >= 0)).reshape(len(targets), -1).any(axis=1)
 
     def add(self, guesses: np.ndarray, targets: np.ndarray) -> None:
-        coding, count = self._coding, len(self._labels)
-        actual = (targets if coding.kind == "classes" else targets > 0.5).astype(np.intp)
-        guessed = guesses.astype(np.intp)
-        self._actual += np.bincount(actual.ravel(), minlength=count)
-        self._guessed += np.bincount(guessed.ravel(), minlength=count)
-        self._right += np.bincount(actual[actual == guessed], minlength=count)
-        if coding.baseline:
-            naive = np.argmax(coding.baseline) if coding.classes else per_feature(coding.baseline, coding.shape) > 0.5
-            self._naive[0] += np.count_nonzero(actual == naive)
+        coding, (labels, count) = self._coding, self._actual.shape
+        counted = targets >= 0
+        actual, guessed = self._actual_classes(targets)[counted], guesses[counted].astype(np.intp)
+        label = (
+            np.broadcast_to(per_feature(tuple(range(labels)), coding.shape), targets.shape)[counted]
+            if labels > 1
+            else 0
+        )
+        start = label * count
+
+        def histogram(cells: np.ndarray, like: np.ndarray) -> np.ndarray:
+            return np.bincount(cells, minlength=like.size).reshape(like.shape)
+
+        self._actual += histogram(start + actual, self._actual)
+        self._guessed += histogram(start + guessed, self._guessed)
+        self._right += histogram((start + actual)[actual == guessed], self._right)
         if len(self._confusion):
-            self._confusion += np.bincount((actual * count + guessed).ravel(), minlength=count**2).reshape(count, count)
+            self._confusion += histogram(actual * labels * count + start + guessed, self._confusion)
 
     def metrics(self) -> dict[str, float]:
         return {"accuracy": _ratio(self._right.sum(), self._actual.sum())}
 
     def baseline(self) -> dict[str, float]:
-        return {"accuracy": _ratio(self._naive[0], self._actual.sum())}
+        shares = np.array(self._coding.baseline or 0)
+        naive = shares.argmax() if self._coding.classes else (shares > 0.5).astype(int)
+        return {"accuracy": _ratio(self._actual[np.arange(len(self._actual)), naive].sum(), self._actual.sum())}
 
     def details(self) -> dict[str, Any]:
         """`confusion` has a row for each true class and a column for each predicted one."""
-        per_class = [
-            {
-                "class": label,
-                "count": int(actual),
-                "precision": _ratio(right, guessed),
-                "recall": _ratio(right, actual),
-                "f1": _ratio(2 * right, actual + guessed),
-            }
-            for label, actual, guessed, right in zip(self._labels, self._actual, self._guessed, self._right)
-        ]
-        return {"classes": self._labels, "confusion": self._confusion.tolist() or None, "per_class": per_class}
+        pooled = zip(self._classes, *self.sums[:3].sum(axis=1))
+        details = {"classes": self._classes, "confusion": self._confusion.sum(axis=1).tolist() or None}
+        details["per_class"] = [{"class": name, **_retrieval(*counts)} for name, *counts in pooled]
+        if len(self._actual) > 1:
+            columns = self._coding.columns
+            names = columns if len(columns) == len(self._actual) else range(len(self._actual))
+            details["per_label"] = [
+                {
+                    "label": name,
+                    **_retrieval(actual[1], guessed[1], right[1]),
+                    "accuracy": _ratio(right.sum(), actual.sum()),
+                }
+                for name, actual, guessed, right in zip(names, *self.sums[:3])
+            ]
+        return details
+
+
+def _retrieval(actual: int, guessed: int, right: int) -> dict[str, float]:
+    precision, recall, f1 = _ratio(right, guessed), _ratio(right, actual), _ratio(2 * right, actual + guessed)
+    return {"count": int(actual), "precision": precision, "recall": recall, "f1": f1}
 
 
 class RegressionMetric:
@@ -71,6 +99,9 @@ class RegressionMetric:
         coded = per_feature(coding.baseline, coding.shape) if coding.baseline else np.zeros(1)
         self._centre = coding.to_units(coded.astype(float))
         self.sums = np.zeros((6, *coding.shape))
+
+    def wrong(self, guesses: np.ndarray, targets: np.ndarray) -> np.ndarray:
+        return (guesses != targets).reshape(len(targets), -1).any(axis=1)
 
     def add(self, guesses: np.ndarray, targets: np.ndarray) -> None:
         actual = self._coding.to_units(targets.astype(float))

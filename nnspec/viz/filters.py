@@ -18,12 +18,13 @@ Reader = Callable[[Iterable[str]], Mapping[str, np.ndarray]]
 
 def first_layer(network: Network, read: Reader) -> list[Markup]:
     """Filters that look at an image are shown as images; other weights as one matrix."""
-    held = next((held for held in network.parameters.values() if len(held.shape) > 1), None)
+    held = next((held for held in network.parameters.values() if held.trained and len(held.shape) > 1), None)
     if held is None:
         return []
     weights, step = read([held.name])[held.name], network.steps[held.step]
     source = network.steps[step.inputs[0]]
-    if step.kind == "dense" and source.kind == "flatten" and len(shape := network.steps[source.inputs[0]].shape) == 3:
+    is_flattened = source.traits.rearranges and weights.shape[1:] == source.shape
+    if is_flattened and len(shape := network.steps[source.inputs[0]].shape) == 3:
         weights = weights.reshape(-1, *shape)
     shown = weights[:_MOST_FILTERS]
     which = f"{held.name}, {by_axes(held.shape)}" + (f": the first {len(shown)}" if len(shown) < len(weights) else "")
@@ -32,7 +33,7 @@ def first_layer(network: Network, read: Reader) -> list[Markup]:
         line, matrix = ("column", matrix.T) if len(matrix) > matrix.shape[1] else ("row", matrix)
         cell = min(_LARGEST_CELL, 1000 // matrix.shape[1], 330 // len(matrix))
         picture = image(signed(matrix), cell * matrix.shape[1], held.name)
-        each = f"a {line} for each {'id' if step.kind == 'embedding' else 'unit'}"
+        each = f"a {line} for each {'id' if step.traits.takes_ids else 'unit'}"
         return [tag("p", f"{which}, with {each}. {_SIGNS}"), tag("div", picture, class_="filters")]
 
     in_colour = shown.shape[1] == 3

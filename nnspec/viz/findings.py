@@ -61,8 +61,7 @@ def examine(trainer: Trainer) -> Findings:
         wrong.append(np.zeros(len(losses[-1]), bool))
         for name, metric in metrics.items():
             metric.add(guesses[name], targets[name])
-            right = guesses[name] == (targets[name] > 0.5 if codings[name].kind == "binary" else targets[name])
-            wrong[-1] |= ~right.reshape(len(right), -1).all(axis=1)
+            wrong[-1] |= metric.wrong(guesses[name], targets[name])
             if name not in classifying and len(codings[name].shape) == 1:
                 pairs[name].append(codings[name].to_units(np.stack([targets[name], guesses[name]], axis=1)))
 

@@ -46,7 +46,7 @@ def _answers(mistake: Mistake, name: str, target: TargetFindings) -> Iterator[st
     coding = target.coding
     for values in (mistake.targets[name], mistake.guesses[name]):
         if coding.classes:
-            yield _listed([visible(coding.classes[round(index)]) for index in values.ravel().tolist()])
+            yield _listed([visible(coding.classes[int(index)]) if index >= 0 else "void" for index in values.flat])
         else:
             yield _listed(coding.to_units(values).ravel().tolist())
 
@@ -67,7 +67,8 @@ def _card(mistake: Mistake, targets: dict[str, TargetFindings], maps: list[str])
         if name in maps:
             truth, guess = mistake.targets[name], mistake.guesses[name]
             for word, values in (("true", truth), ("predicted", guess)):
-                pictures.append(image(mask(values) if values.ndim == 2 else photo(values, truth), _THUMBNAIL, word))
+                rgb = mask(values.reshape(values.shape[-2:])) if target.coding.classes else photo(values, truth)
+                pictures.append(image(rgb, _THUMBNAIL, word))
         else:
             truth_text, guess_text = _answers(mistake, name, target)
             lines.append(tag("div", f"{name}: " * (len(targets) > 1), "true ", tag("b", truth_text)))

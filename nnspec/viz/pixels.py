@@ -44,4 +44,5 @@ def signed(values: np.ndarray) -> np.ndarray:
 
 
 def mask(classes: np.ndarray) -> np.ndarray:
-    return _CLASS_COLOURS[classes.astype(int) % len(_CLASS_COLOURS)]
+    """[height, width] as RGB, with void pixels white."""
+    return np.where(classes[..., None] < 0, 255, _CLASS_COLOURS[classes.astype(int) % len(_CLASS_COLOURS)])

@@ -8,7 +8,7 @@ from nnspec.viz.charts import confusion_matrix, scatter
 from nnspec.viz.findings import Findings, TargetFindings
 from nnspec.viz.markup import Markup, figure, table, tag, visible
 
-_LARGEST_MATRIX, _MOST_PAIRS, _MOST_PLOTS = 20, 12, 6
+_LARGEST_MATRIX, _MOST_PAIRS, _MOST_PLOTS, _MOST_LABELS = 20, 12, 6, 100
 
 
 def headline(findings: Findings) -> Markup:
@@ -30,7 +30,13 @@ def predictions(findings: Findings) -> Iterator[tuple[str, list[Markup]]]:
     """A titled section for each target."""
     for name, target in findings.targets.items():
         suffix = f": {name}" * (len(findings.targets) > 1)
-        if target.classifies:
+        if labels := target.details.get("per_label"):
+            rows = [
+                [visible(str(name)), *map(figure, figures)]
+                for name, *figures in map(dict.values, labels[:_MOST_LABELS])
+            ]
+            yield f"Labels{suffix}", [table(labels[0], rows)]
+        elif target.classifies:
             yield f"Confusion{suffix}", _confusion(target)
         else:
             yield f"Predictions{suffix}", _plots(name, target)

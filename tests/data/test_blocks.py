@@ -77,9 +77,9 @@ def test_data_that_does_not_fit_in_memory_gives_the_same_bits(sources, own_cache
 def test_images_are_decoded_once_until_one_changes(sources, own_cache, monkeypatch):
     decodings, read = [], decoding.read_image
 
-    def read_image(file, shape):
+    def read_image(file, shape, strict):
         decodings.append(file)
-        return read(file, shape)
+        return read(file, shape, strict)
 
     monkeypatch.setattr(decoding, "read_image", read_image)
     with ThreadPoolExecutor(3) as pool:

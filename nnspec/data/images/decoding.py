@@ -1,86 +1,108 @@
-"""Image files as arrays. Training and predicting both come through here."""
+"""One image file as an array. Training and predicting both come through here.
 
-import functools
-import math
-import os
+An image is deep if it has more than 8 bits for each channel: 12 or 16, 32-bit integers, or floats.
+"""
+
+import struct
+import sys
 from collections import Counter
-from collections.abc import Callable, Iterator, Sequence
-from concurrent.futures import ThreadPoolExecutor
-from contextlib import contextmanager
-from itertools import repeat
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager, suppress
 from pathlib import Path
-from typing import IO, Any
 
 import numpy as np
-from PIL import Image, ImageOps
+from PIL import ExifTags, Image, ImageFile
 
 from nnspec.config.request import Shape
-from nnspec.data.cache import decoded
-from nnspec.data.fields import Field, computed
-from nnspec.data.progress import progress_bar
 from nnspec.errors import NnspecError
 
 LARGEST_SIDE = 224  # of an input whose size is left to the images
 _MODES = {1: "L", 3: "RGB", 4: "RGBA"}
-_FILES_AT_ONCE = 64
-_WORTH_KEEPING = 2**20  # bytes of pixels
-_WORTH_THREADS = 2**14  # bytes in a file; smaller ones keep Python busier than the decoder
-
-
-def stack(
-    folder: Path, files: Sequence[str], read: Callable[[str, Shape], np.ndarray], row: Shape, dtype: str, progress: bool
-) -> Field:
-    """A row for each file. All are decoded when the first is asked for."""
-
-    def decode(stream: IO[bytes]) -> dict[str, Any]:
-        with (
-            progress_bar(f"Reading {folder}", len(files), progress) as advance,
-            ThreadPoolExecutor(os.cpu_count()) as pool,
-        ):
-            each = pool.map if Path(files[0]).stat().st_size > _WORTH_THREADS else map
-            for start in range(0, len(files), _FILES_AT_ONCE):
-                for pixels in each(read, files[start : start + _FILES_AT_ONCE], repeat(row)):
-                    stream.write(pixels.tobytes())
-                advance(start)
-        return {"shape": (len(files), *row), "dtype": dtype}
-
-    @functools.cache
-    def stored() -> Field:
-        keep = len(files) * math.prod(row) > _WORTH_KEEPING
-        return decoded(decode, files, (str(folder.resolve()), read.__name__, row), keep)[0]
-
-    return computed(len(files), row, dtype, lambda rows: stored()[rows])
+_LUMA = np.array([[0.299], [0.587], [0.114]], np.float32)  # Pillow's weights for grey
+_ONE_DEPTH = "save all the images, to train on and to predict, with the same number of bits"
+_UPRIGHT = {  # for each EXIF orientation
+    2: Image.Transpose.FLIP_LEFT_RIGHT,
+    3: Image.Transpose.ROTATE_180,
+    4: Image.Transpose.FLIP_TOP_BOTTOM,
+    5: Image.Transpose.TRANSPOSE,
+    6: Image.Transpose.ROTATE_270,
+    7: Image.Transpose.TRANSVERSE,
+    8: Image.Transpose.ROTATE_90,
+}
 
 
 @contextmanager
-def _opened(file: str) -> Iterator[Image.Image]:
+def _opened(file: str) -> Iterator[ImageFile.ImageFile]:
     try:
-        with Image.open(file) as image:
+        # Given a name, Pillow maps an uncompressed file, and garbles it if it is also rotated.
+        with Path(file).open("rb") as stream, Image.open(stream) as image:
             yield image
-    except (OSError, ValueError, SyntaxError, EOFError, Image.DecompressionBombError) as error:
+    except (NnspecError, MemoryError):
+        raise
+    except Exception as error:  # Pillow raises nearly any type for a damaged file
         cause = "it is not an image that Pillow knows" if isinstance(error, Image.UnidentifiedImageError) else error
         raise NnspecError(f"cannot read the image {file}: {cause}", "replace or remove it") from None
+
+
+def _orientation(image: Image.Image) -> int:
+    """What is still to be done: Pillow turns a TIFF itself. As in a viewer, a damaged tag counts as none."""
+    with suppress(SyntaxError, struct.error):
+        found = 1 if image.format == "TIFF" else image.getexif().get(ExifTags.Base.Orientation)
+        return found if isinstance(found, int) else 1
+    return 1
+
+
+def _upright(image: Image.Image) -> Image.Image:
+    """ImageOps.exif_transpose also writes the tags back, and fails on those that cameras get wrong."""
+    image.load()
+    turn = _UPRIGHT.get(_orientation(image))
+    return image if turn is None else image.transpose(turn)
+
+
+def _sample(files: Sequence[str]) -> Iterator[str]:
+    return iter(files[:: len(files) // 256 + 1])
 
 
 def usual_shape(files: Sequence[str]) -> Shape:
     """The commonest size, and one channel if all are grey. Judged by a few hundred of the files."""
     sizes, grey = Counter[tuple[int, int]](), True
-    for file in files[:: len(files) // 256 + 1]:
+    for file in _sample(files):
         with _opened(file) as image:
-            turned = image.getexif().get(Image.ExifTags.Base.Orientation) in (5, 6, 7, 8)
-            sizes[image.size if turned else (image.height, image.width)] += 1
+            sizes[image.size if _orientation(image) in (5, 6, 7, 8) else (image.height, image.width)] += 1
             grey &= Image.getmodebase(image.mode) == "L" and image.mode != "P"
     size = sizes.most_common(1)[0][0]
     shrink = min(1, LARGEST_SIDE / max(size))
     return (1 if grey else 3, *(max(1, round(side * shrink)) for side in size))
 
 
-def read_image(file: str, shape: Shape) -> np.ndarray:
+def are_deep(files: Sequence[str]) -> bool:
+    for file in _sample(files):
+        with _opened(file) as image:
+            if not (_is_deep_grey(image) or _deep_colour_mode(image)):
+                return False
+    return True
+
+
+def _is_deep_grey(image: Image.Image) -> bool:
+    return image.mode.startswith(("I", "F"))
+
+
+def _deep_colour_mode(image: ImageFile.ImageFile) -> str | None:
+    """Pillow's name for how 16-bit colour lies in the file, such as RGB;16B."""
+    arguments = image.tile[0].args if image.tile else None
+    mode = str(arguments[0] if isinstance(arguments, tuple) else arguments)
+    return mode if mode[:-1] in ("RGB;16", "RGBA;16", "RGBX;16") and mode[-1] in "BLN" else None
+
+
+def read_image(file: str, shape: Shape, strict: bool = False) -> np.ndarray:
+    """8 bits, as a viewer shows it. `strict` refuses a deep image that would come out nearly black."""
     channels, height, width = shape
     with _opened(file) as opened:
         opened.draft(None, (2 * max(height, width),) * 2)  # a large JPEG decodes much faster at a fraction of its size
-        ImageOps.exif_transpose(opened, in_place=True)
-        image = _eight_bits(opened)
+        is_deep = _is_deep_grey(opened) or _deep_colour_mode(opened)
+        image = _eight_bits(_upright(opened))
+        if strict and is_deep and np.asarray(image).max() <= 16:
+            raise NnspecError(f"{file} has more than 8 bits, and would be nearly black among 8-bit images", _ONE_DEPTH)
         if image.has_transparency_data and channels != 4:
             image = Image.alpha_composite(Image.new("RGBA", image.size, "white"), image.convert("RGBA"))
         if image.mode != _MODES[channels]:
@@ -91,24 +113,70 @@ def read_image(file: str, shape: Shape) -> np.ndarray:
 
 
 def _eight_bits(image: Image.Image) -> Image.Image:
-    if not image.mode.startswith(("I", "F")):
+    if not _is_deep_grey(image):
         return image
     values = np.asarray(image)
     white = 1 if image.mode == "F" else 65535
     if not (values.min() >= 0 and values.max() <= white):
-        raise ValueError(f"its values are not between 0 and {white}")
+        raise ValueError(f"it is among 8-bit images, but its values are not between 0 and {white}")
     return Image.fromarray(np.rint(values * (255 / white)).astype(np.uint8))
 
 
+def read_deep_image(file: str, shape: Shape, white: float | None = None) -> np.ndarray:
+    """The file's own values, as float32. An 8-bit image is stretched to `white`, where that is known."""
+    channels, height, width = shape
+    with _opened(file) as image:
+        if _is_deep_grey(image):
+            values = np.asarray(_upright(image), np.float32)[..., None]
+        elif mode := _deep_colour_mode(image):
+            values = np.asarray(_upright(image), np.float32) * 256 + _low_bytes(file, mode)
+        elif white:
+            return read_image(file, shape) * np.float32(white / 255)
+        else:
+            raise NnspecError(
+                f"{file} has 8 bits, but the images trained on have more, on an unknown scale", _ONE_DEPTH
+            )
+    planes = _with_channels(values, channels).transpose(2, 0, 1)
+    resized = (Image.fromarray(plane).resize((width, height), Image.Resampling.BILINEAR) for plane in planes)
+    return np.stack(list(map(np.asarray, resized)))
+
+
+def _with_channels(values: np.ndarray, channels: int) -> np.ndarray:
+    """[height, width, channels], from grey, RGB or 16-bit RGBA."""
+    if values.shape[2] == channels:
+        return values
+    if values.shape[2] == 4:
+        opacity = values[..., 3:] / 65535
+        return _with_channels(values[..., :3] * opacity + 65535 * (1 - opacity), channels)
+    if channels == 1:
+        return values @ _LUMA
+    colours = np.broadcast_to(values, (*values.shape[:2], 3))
+    return np.dstack([colours, np.full_like(values[..., :1], 65535)])[..., :channels]
+
+
+def _low_bytes(file: str, mode: str) -> np.ndarray:
+    """Pillow keeps the high byte of 16-bit colour, so it keeps the low one when told the opposite byte order."""
+    is_big = mode.endswith("B") or (mode.endswith("N") and sys.byteorder == "big")
+    swapped = mode[:-1] + ("L" if is_big else "B")
+    with _opened(file) as image:
+        image.tile = [
+            tile._replace(args=(swapped, *tile.args[1:]) if isinstance(tile.args, tuple) else swapped)
+            for tile in image.tile
+        ]
+        return np.asarray(_upright(image))
+
+
 def read_mask(file: str, shape: Shape) -> np.ndarray:
-    """Class ids: grey levels, or positions in the palette."""
+    """Class ids: grey levels, or positions in the palette. An id of -1 becomes 65535."""
     with _opened(file) as image:
         if image.format == "JPEG":
             raise ValueError("JPEG blurs the class ids of a mask, so masks must be saved as PNG")
-        ids = np.asarray(ImageOps.exif_transpose(image).resize((shape[1], shape[0]), Image.Resampling.NEAREST))
+        ids = np.asarray(_upright(image).resize((shape[1], shape[0]), Image.Resampling.NEAREST))
         if ids.ndim == 3:
             colours = ids[..., :3] if ids.shape[2] > 2 else ids[..., :1]
             if (colours != colours[..., :1]).any():
                 raise ValueError("a mask holds class ids, as grey levels or in a palette, but this one is in colour")
             ids = ids[..., 0]
-        return ids.astype(np.uint16)
+        for odd in ids[~((ids >= -1) & (ids <= 65535) & (ids == np.floor(ids)))] if ids.itemsize > 2 else ():
+            raise ValueError(f"a mask holds class ids from 0 to 65535, but this one holds {odd:g}")
+        return ids.astype(np.int32).astype(np.uint16)

@@ -5,9 +5,10 @@ from pathlib import Path
 
 import numpy as np
 
-from nnspec.config.request import DataRequest, Shape
+from nnspec.config.request import DataRequest
 from nnspec.data.files import entries
-from nnspec.data.input_coding import CHANNEL_COUNTS
+from nnspec.data.images.stack import stack
+from nnspec.data.input_coding import CHANNEL_COUNTS, InputCoding, unscaled_coding
 from nnspec.data.parts import Part, Provenance, RawTarget, counted, listed, only
 from nnspec.data.spelling import tidy
 from nnspec.errors import NnspecError
@@ -15,6 +16,7 @@ from nnspec.errors import NnspecError
 SUFFIXES = (".png", ".jpg", ".jpeg", ".jfif", ".bmp", ".gif", ".tif", ".tiff", ".webp", ".avif", ".pgm", ".ppm", ".pbm")
 _PART_NAMES = {"train": "train", "training": "train", "test": "test", "testing": "test"}
 _PART_NAMES |= dict.fromkeys(("val", "valid", "validation"), "validation")
+_FULL_RANGES = (1, 255, 65535)  # where white is one of these, it is clear what an 8-bit copy of an image holds
 
 
 class ImageFolder:
@@ -24,28 +26,29 @@ class ImageFolder:
         self._path, self._progress, self._warnings = path, progress, warnings
         self._listed: dict[Path, list[str]] = {}
 
-    def parts(self, request: DataRequest) -> dict[str, Part]:
+    def parts(self, request: DataRequest, coding: InputCoding | None = None) -> dict[str, Part]:
+        """`coding` gives the size and depth to read images in. Without it, the training images decide."""
         folders = _subfolders(self._path)
         parts = {_PART_NAMES[name.lower()]: path for name, path in folders.items() if name.lower() in _PART_NAMES}
         if len(parts) < len(folders) and not ("train" in parts and _subfolders(parts["train"])):
             parts = {}  # they are classes, as in bus/ and train/
         if parts and (others := [name for name in folders if name.lower() not in _PART_NAMES]):
             self._warnings.append(f"{self._path}: left out {listed(others)}, beside train, val and test")
-        found, shape = {}, request.inputs[0].shape
+        found = {}
         for name, folder in sorted((parts or {"train": self._path}).items(), key=lambda item: item[0] != "train"):
             if name == "test" and "train" in parts and request.targets and not _subfolders(folder):
                 self._warnings.append(f"{folder} has no class folders, so it is not used as a test set")
                 continue
-            found[name] = self._part(folder, request, shape)
-            shape = next(iter(found[name].inputs.values())).shape[1:]
+            found[name] = self._part(folder, request, coding)
+            coding = coding or unscaled_coding(request.inputs[0], *found[name].inputs.values())
         return found
 
-    def every_image(self, request: DataRequest) -> Part:
+    def every_image(self, request: DataRequest, coding: InputCoding) -> Part:
         """With no targets, in whatever folders."""
-        return self._part(self._path, DataRequest(request.inputs, ()), request.inputs[0].shape)
+        return self._part(self._path, DataRequest(request.inputs, ()), coding)
 
-    def _part(self, folder: Path, request: DataRequest, shape: Shape | None) -> Part:
-        from nnspec.data.images.decoding import read_image, read_mask, stack, usual_shape  # Pillow loads slowly
+    def _part(self, folder: Path, request: DataRequest, coding: InputCoding | None) -> Part:
+        from nnspec.data.images import decoding  # Pillow loads slowly
 
         name = only(request.inputs, "input", str(folder))
         folders = {key.lower(): path for key, path in _subfolders(folder).items()}
@@ -53,19 +56,28 @@ class ImageFolder:
         files = self._files(folders["images"] if masked else folder)
         if not files:
             raise NnspecError(f"{folder} holds no images")
-        shape = shape or usual_shape(files)
+        shape = coding.shape if coding else request.inputs[0].shape or decoding.usual_shape(files)
         if len(shape) != 3 or shape[0] not in CHANNEL_COUNTS or request.inputs[0].ids:
-            help = f"declare  input {name}: {list(usual_shape(files))}"
+            help = f"declare  input {name}: {list(decoding.usual_shape(files))}"
             raise NnspecError(f"{folder} holds images, but input {name!r} is {list(shape)}", help)
         targets = {}
         if any(requested.kind for requested in request.targets) or (request.targets and folders):
             if masked:
                 masks = _matching_masks(files, self._files(folders["masks"]), folder)
-                target = RawTarget(stack(folders["masks"], masks, read_mask, shape[1:], "uint16", self._progress))
+                target = RawTarget(
+                    stack(folders["masks"], masks, shape[1:], "uint16", self._progress, decoding.read_mask)
+                )
             else:
                 target = self._classes(folder, files)
+                if not coding and target.words and len(target.words) == 1:
+                    raise _one_class(folder, folder / Path(files[0]).relative_to(folder).parts[0])
             targets[only(request.targets, "output", str(folder))] = target
-        images = stack(folder, files, read_image, shape, "uint8", self._progress)
+        if coding.dtype != "uint8" if coding else decoding.are_deep(files):
+            white = coding.white if coding and coding.white in _FULL_RANGES else None
+            images = stack(folder, files, shape, "float32", self._progress, decoding.read_deep_image, white=white)
+        else:
+            strict = not coding or bool(coding.levels)
+            images = stack(folder, files, shape, "uint8", self._progress, decoding.read_image, strict=strict)
         return Part(self._origin(folder, files), {name: images}, targets, np.arange(len(files)))
 
     def _origin(self, folder: Path, files: Sequence[str]) -> Provenance:
@@ -102,6 +114,15 @@ class ImageFolder:
         if others and (folder != self._path or not _subfolders(folder)):
             self._warnings.append(f"{folder}: left out {counted(len(others), 'other file')}: {listed(others, 3)}")
         return self._listed.setdefault(folder, files)
+
+
+def _one_class(folder: Path, only_class: Path) -> NnspecError:
+    message = f"{folder} has images in only one folder, {only_class.name!r}, so they would all be of one class"
+    if inner := _subfolders(only_class):
+        return NnspecError(
+            message, f"that is an extra folder level round {listed(inner, 4)}: give {only_class} instead"
+        )
+    return NnspecError(message, "a classifier needs a folder for each of two or more classes")
 
 
 def _subfolders(folder: Path) -> dict[str, Path]:
