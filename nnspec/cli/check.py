@@ -37,13 +37,13 @@ def _check(path: Path, changes: dict[str, str]) -> tuple[list[Diagnostic], str]:
     from nnspec.syntax.diagnostics import SpecError
 
     try:
-        diagnostics, good_news = _warnings(path, changes)
+        diagnostics, summary = _warnings(path, changes)
     except SpecError as fault:
-        diagnostics, good_news = list(fault.diagnostics), ""
+        diagnostics, summary = list(fault.diagnostics), ""
     severities = [diagnostic.severity for diagnostic in diagnostics]
     counts = {severity: severities.count(severity) for severity in ("error", "warning")}
-    tally = [f"{count} {severity}{'s' * (count > 1)}" for severity, count in counts.items() if count]
-    return diagnostics, ", ".join(filter(None, [good_news, *tally]))
+    totals = [f"{count} {severity}{'s' * (count > 1)}" for severity, count in counts.items() if count]
+    return diagnostics, ", ".join(filter(None, [summary, *totals]))
 
 
 def _warnings(path: Path, changes: dict[str, str]) -> tuple[list[Diagnostic], str]:

@@ -1,74 +1,53 @@
-"""Collects the steps. Checking one is building its IR; a step that fails has no shape, and nor has what follows."""
+"""Checks each step by building its IR. A step that fails has no shape, and nor has what follows."""
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from pathlib import Path
 
 from nnspec.errors import ShapeError
-from nnspec.frontend.expressions import ConstantEvaluator, Exhausted
+from nnspec.frontend.expressions import ConstantEvaluator
 from nnspec.frontend.values import unknown
 from nnspec.graph.network import NetworkInput
-from nnspec.graph.nodes import BlockUse, LayerNode, within_blocks
+from nnspec.graph.nodes import LayerNode
 from nnspec.graph.tracer import Tracer
 from nnspec.ir.sources import feed
 from nnspec.ir.types import BOOL, INT32, Batch, Shape
 from nnspec.layers.scope import StepError, Training
 from nnspec.layers.shapes import features_last, shown_shape
 from nnspec.layers.traits import LayerIR, Traits
-from nnspec.syntax import limits
-from nnspec.syntax.diagnostics import Diagnostic, SpecError, error
+from nnspec.syntax.diagnostics import SpecError, error
 from nnspec.syntax.source import Edit, Source, Span
 
 _BATCH = Batch(2)  # any size would do
 
 
 class Builder:
-    def __init__(self, main: Source, evaluator: ConstantEvaluator) -> None:
-        self.steps: dict[str, LayerNode] = {}
-        self.complete = True  # every step so far was built
+    def __init__(self, steps: Mapping[str, LayerNode], main: Source, evaluator: ConstantEvaluator) -> None:
+        self._steps = steps
         self._main = main
         self._evaluator = evaluator
-        self._diagnostics: dict[tuple[str, Span], Diagnostic] = {}
-        self._inference = Tracer(self.steps)
-        self._training = Tracer(self.steps, Training(feed("live", (_BATCH,), BOOL), feed("keys", (_BATCH,), INT32)))
+        self._inference = Tracer(self._steps)
+        self._training = Tracer(self._steps, Training(feed("live", (_BATCH,), BOOL), feed("keys", (_BATCH,), INT32)))
         self.parameters = self._inference.state.parameters
         self._vectors: set[str] = set()  # steps of unknown shape that are sure to be vectors
         self._unbuilt_owners: set[str] = set()
 
-    @property
-    def diagnostics(self) -> list[Diagnostic]:
-        return list(self._diagnostics.values())
+    def failed(self, step: LayerNode) -> LayerNode:
+        """Stands in for a step that could not be built, so that later ones have something to refer to."""
+        self._unbuilt_owners.add(step.owner)
+        return self.given(replace(step, shape=self._assumed_shape(step)))
 
-    def report(self, fault: SpecError, blocks: Sequence[BlockUse] = ()) -> None:
-        """A fault inside a block or a loop is reported once, however often it is met."""
-        self.complete = False
-        for diagnostic in fault.diagnostics:
-            self._diagnostics.setdefault((diagnostic.code, diagnostic.span), within_blocks(diagnostic, blocks))
-
-    def add(self, step: LayerNode) -> None:
-        """A step that fails is still added, so that later ones have something to refer to."""
-        if len(self.steps) >= limits.STEPS:
-            raise Exhausted(too_many_steps(step.span))
-        try:
-            self.steps[step.name] = self._placed(step) if step.is_input else self._built(step)
-        except SpecError as fault:
-            self.report(fault, step.blocks)
-            self._unbuilt_owners.add(step.owner)
-            self.steps[step.name] = self._placed(replace(step, shape=self._assumed_shape(step)))
-
-    def _placed(self, step: LayerNode) -> LayerNode:
+    def given(self, step: LayerNode) -> LayerNode:
         """A step whose shape is given, and not worked out."""
         if step.shape:
             x = features_last(NetworkInput(step.name, step.shape, step.ids).feed(_BATCH))
             self._inference.tensors[step.name] = self._training.tensors[step.name] = x
-        else:
-            self.complete = False
         return replace(step, description=f"{self._where(step.span)}: input {step.name}: {list(step.shape)}")
 
-    def _built(self, step: LayerNode) -> LayerNode:
-        inputs = [self.steps[name] for name in (*step.inputs, step.sequence) if name]
+    def built(self, step: LayerNode) -> LayerNode:
+        inputs = [self._steps[name] for name in (*step.inputs, step.sequence) if name]
         if step.layer is None or len(step.arguments) < len(step.layer.slots):
             raise unknown()
         if not all(source.shape for source in inputs) or {step.owner, *step.ties} & self._unbuilt_owners:
@@ -107,7 +86,7 @@ class Builder:
 
     def _assumed_shape(self, step: LayerNode) -> Shape:
         """A failed step's shape where it is beyond doubt, so that the steps after it are still checked."""
-        source = self.steps[step.inputs[0]] if step.inputs else step
+        source = self._steps[step.inputs[0]] if step.inputs else step
         if step.sequence or source.ids:
             return ()
         from_vector = source.name in self._vectors or len(source.shape) == 1
@@ -117,10 +96,6 @@ class Builder:
             self._vectors.add(step.name)
         is_known = from_vector and traits.positionwise and traits.width in step.arguments
         return (step.arguments[traits.width],) if is_known else ()
-
-
-def too_many_steps(span: Span) -> SpecError:
-    return limits.exceeded(f"a network may have at most {limits.STEPS:,} steps", span)
 
 
 def _check_ids(step: LayerNode, inputs: Sequence[LayerNode]) -> None:

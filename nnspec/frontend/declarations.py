@@ -46,6 +46,10 @@ class Declarations:
             with self._flow.reporting(env):
                 check_expectation(Expectation(node, env.names), totals)
 
+    def name_result(self, name: tree.Name, result: Result, env: Environment) -> None:
+        env.define(name, result)
+        check_name(name, self._blocks)
+
     def _input(self, node: tree.InputDecl, env: Environment) -> None:
         flow, name = self._flow, env.naming.chosen(node.name.text, env.in_loop).full
         shape: Shape = ()
@@ -55,12 +59,10 @@ class Declarations:
         ids, counted = None, False
         with flow.reporting(env):
             ids, counted = self._ids(node, shape, env), True
-        flow.builder.add(LayerNode(name, node.span, is_input=True, owner=name, shape=shape, ids=ids))
-        flow.current = flow.results[name] = name
+        flow.append(LayerNode(name, node.span, is_input=True, owner=name, shape=shape, ids=ids), env)
         if not counted:
             flow.add_unknown(env, node.span)
-        env.define(node.name, Result(flow.current))
-        check_name(node.name, self._blocks)
+        self.name_result(node.name, Result(flow.step(node.span).name), env)
 
     def _ids(self, node: tree.InputDecl, shape: Shape, env: Environment) -> int | None:
         if not node.ids:
@@ -99,8 +101,7 @@ class Declarations:
             help = f"`output` marks the current value; to mark that one, write `{name} -> output {name}`"
             raise duplicate(f"a result named `{name}`", node.name, env.definitions.get(name), help)
         self._flow.results[name] = step
-        env.define(node.name, Result(step))
-        check_name(node.name, self._blocks)
+        self.name_result(node.name, Result(step), env)
 
     def _state(self, node: tree.StateDecl, env: Environment) -> None:
         flow, name = self._flow, env.naming.chosen(node.name.text, env.in_loop)
@@ -113,22 +114,21 @@ class Declarations:
         before, flow.current = flow.current, env.scan.sequence if env.scan else flow.current
         flow.add(LAYERS["state"], name, node.span, env, arguments)
         flow.current = before
-        env.define(node.name, Result(name.full))
-        check_name(node.name, self._blocks)
+        self.name_result(node.name, Result(name.full), env)
 
     def _expect(self, node: tree.Expect, env: Environment) -> None:
         undefined = {part.text for part in tree.walk(node) if isinstance(part, tree.Name)} - env.names.keys()
         if undefined & {"params", "macs"}:
             self._about_totals[node] = env
             return
-        wanted = self._flow.evaluator.definite(node.claim, env.names)
-        if not isinstance(wanted, tuple):
+        expected = self._flow.evaluator.definite(node.claim, env.names)
+        if not isinstance(expected, tuple):
             check_expectation(Expectation(node, env.names), {})
             return
-        wanted = self._flow.binder.checked(node.claim, env.names, "a shape", tuple[Size, ...])
+        expected = self._flow.binder.checked(node.claim, env.names, "a shape", tuple[Size, ...])
         step = self._flow.seen_from(env, node.span)
-        if step.shape and step.shape != wanted:
-            message = f"the shape here is {list(step.shape)}, not {spelled(wanted)}"
+        if step.shape and step.shape != expected:
+            message = f"the shape here is {list(step.shape)}, not {spelled(expected)}"
             raise error("expect-failed", message, node.claim.span, notes=self._how_it_came(step))
 
     def _how_it_came(self, step: LayerNode) -> tuple[str, ...]:

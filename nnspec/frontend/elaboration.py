@@ -8,11 +8,9 @@ from dataclasses import dataclass
 
 from nnspec.config.request import DataShapes
 from nnspec.frontend.binding import Faults
-from nnspec.frontend.declarations import Declarations
 from nnspec.frontend.definitions import define_constants, gather_blocks
 from nnspec.frontend.elaborator import Elaborator
 from nnspec.frontend.environment import Environment
-from nnspec.frontend.expressions import Exhausted
 from nnspec.frontend.files import Files
 from nnspec.frontend.flow import Flow
 from nnspec.frontend.naming import Naming, duplicate
@@ -20,6 +18,7 @@ from nnspec.frontend.values import Names
 from nnspec.graph.network import Network, NetworkOutput, layer_graph, with_followers
 from nnspec.syntax import tree
 from nnspec.syntax.diagnostics import Diagnostic, error
+from nnspec.syntax.limits import Exhausted
 
 
 @dataclass(frozen=True)
@@ -42,28 +41,25 @@ def elaborate(files: Files, overrides: Mapping[str, str], data_shapes: DataShape
         faults += [duplicate("a net in this file", _keyword(net), _keyword(nets[0])) for net in nets[1:]]
         for fault in faults:
             flow.report(fault, top)
-        declarations = Declarations(flow, blocks)
-        elaborator = Elaborator(flow, declarations, blocks, top)
-        network = _network(nets[0], flow, declarations, elaborator, top) if nets else None
-        complete, data_needs = flow.builder.complete, list(flow.data_needs)
+        elaborator = Elaborator(flow, blocks, top)
+        network = _network(nets[0], flow, elaborator, top) if nets else None
+        complete, data_needs = flow.complete, list(flow.data_needs)
         for name, block in blocks.items():
             if name not in elaborator.used_blocks and block in files.main.items:
                 elaborator.unused_block(block)
     except Exhausted as limit:
-        flow.builder.report(limit.fault)
+        flow.diagnostics |= {(found.code, found.span): found for found in limit.fault.diagnostics}
         network, complete, data_needs = None, False, []
-    return Elaboration(network, complete, ChainMap(top.names.maps[0]), flow.builder.diagnostics, data_needs)
+    return Elaboration(network, complete, Names(top.names.maps[0]), list(flow.diagnostics.values()), data_needs)
 
 
-def _network(
-    net: tree.Net, flow: Flow, declarations: Declarations, elaborator: Elaborator, top: Environment
-) -> Network | None:
+def _network(net: tree.Net, flow: Flow, elaborator: Elaborator, top: Environment) -> Network | None:
     elaborator.net(net.body)
     span = net.name.span if net.name else _keyword(net).span
     if flow.current is None:
         flow.report(error("no-input", "this net is empty", span, help="start it with `input x: [784]`"), top)
         return None
-    marked = {name: step for name, (_, step) in declarations.outputs.items()} or {"output": flow.current}
+    marked = {name: step for name, (_, step) in elaborator.declarations.outputs.items()} or {"output": flow.current}
     graph = layer_graph(flow.steps)
     network = Network(
         name=net.name.text if net.name else "Net",
@@ -74,8 +70,8 @@ def _network(
         parameters=with_followers(flow.builder.parameters, graph),
         data_shapes=flow.data_shapes,
     )
-    if flow.builder.complete:
-        declarations.check_totals({"params": network.params, "macs": network.macs})
+    if flow.complete:
+        elaborator.declarations.check_totals({"params": network.params, "macs": network.macs})
     return network
 
 

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import functools
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import replace
@@ -10,11 +9,9 @@ from typing import Any
 
 from nnspec.argument_types import Count, WeightsOf, slots_of
 from nnspec.frontend.binding import Binder, Faults, match_arguments
-from nnspec.frontend.builder import too_many_steps
 from nnspec.frontend.declarations import Declarations
 from nnspec.frontend.definitions import block_slots, define
 from nnspec.frontend.environment import Environment, OpenScan
-from nnspec.frontend.expressions import Exhausted
 from nnspec.frontend.flow import Flow
 from nnspec.frontend.layer_calls import add_layer, unknown_layer
 from nnspec.frontend.naming import Naming, StepName, check_name, chosen_names
@@ -25,24 +22,18 @@ from nnspec.layers import LAYERS
 from nnspec.syntax import limits, tree
 from nnspec.syntax.diagnostics import SpecError, error
 
-_chosen_names = functools.lru_cache(256)(chosen_names)
-
 
 class Elaborator:
-    def __init__(
-        self, flow: Flow, declarations: Declarations, blocks: dict[str, tree.BlockDef], top: Environment
-    ) -> None:
+    def __init__(self, flow: Flow, blocks: dict[str, tree.BlockDef], top: Environment) -> None:
         self.used_blocks: set[str] = set()
+        self.declarations = Declarations(flow, blocks)
         self._flow = flow
-        self._declarations = declarations
         self._blocks = blocks
         self._top = top
-        self._reusable: dict[
-            str, tuple[tree.StepStmt, Environment, str]
-        ] = {}  # by name: what it was, where, and its owner
+        self._reusable: dict[str, tuple[tree.StepStmt, Environment, str]] = {}  # by name, each with its weights' owner
 
-    def net(self, body: tree.Body) -> None:
-        self._body(body, self._top.inner(naming=Naming(None, _chosen_names(body))))
+    def net(self, body: tree.Suite) -> None:
+        self._body(body, self._top.inner(naming=Naming(None, chosen_names(body))))
 
     def unused_block(self, block: tree.BlockDef) -> None:
         """Finds what is wrong with a block whatever its arguments are."""
@@ -53,7 +44,7 @@ class Elaborator:
         env.names.update({parameter.name.text: UNKNOWN for parameter in block.parameters})
         self._body(block.body, env)
 
-    def _body(self, body: tree.Body, env: Environment) -> None:
+    def _body(self, body: tree.Suite, env: Environment) -> None:
         env = env.deeper(body.span.first(1))
         self._flow.evaluator.spend(1, body.span.first(1))
         for statement in body.statements:
@@ -62,7 +53,7 @@ class Elaborator:
                 if isinstance(statement, tree.StepStmt):
                     self._step(statement, env)
                 else:
-                    self._declarations.declare(statement, env)
+                    self.declarations.declare(statement, env)
 
     def _step(self, node: tree.StepStmt, env: Environment) -> None:
         name = env.naming.chosen(node.label.text, env.in_loop) if node.label else None
@@ -72,8 +63,7 @@ class Elaborator:
             self._reusable[name.full] = (node, env, name.owner)
             result, short = Result(self._flow.current, name.full), name.full.rpartition(".")[2]
             if node.label:
-                env.define(node.label, result)
-                check_name(node.label, self._blocks)
+                self.declarations.name_result(node.label, result, env)
             elif short not in env.definitions and isinstance(env.names.get(short, result), Result):
                 env.names[short] = result  # a name such as conv1 never hides a constant
 
@@ -83,7 +73,7 @@ class Elaborator:
         try:
             if isinstance(form, tree.CallExpr):
                 return self._call(node, form, env, name)
-            inside = env.inner(naming=Naming(name, _chosen_names(form)), in_loop=False) if name else env
+            inside = env.inner(naming=Naming(name, chosen_names(form)), in_loop=False) if name else env
             match form:
                 case tree.Residual():
                     name = self._residual(form, inside, name or env.naming.numbered("residual"))
@@ -143,7 +133,7 @@ class Elaborator:
         given = match_arguments(call, block_slots(block), faults)
         inside = env.inner(
             names=self._top.names.new_child(),
-            naming=Naming(name, _chosen_names(block.body)),
+            naming=Naming(name, chosen_names(block.body)),
             blocks=(*env.blocks, BlockUse(name.full, block.name.text, call.span)),
             in_loop=False,
         )
@@ -170,7 +160,7 @@ class Elaborator:
             use = BlockUse(name.full, original, call.span)
             there = there.inner(blocks=(*env.blocks, use), scan=env.scan, depth=env.depth, unsure=env.unsure)
             self._form(node, there.deeper(call.span), StepName(name.full, owner))
-        if self._flow.builder.complete and not any(step.parameters for step in self._flow.steps_since(first)):
+        if self._flow.complete and not any(step.parameters for step in self._flow.steps_since(first)):
             help = "name a layer with weights, a block, or a residual or scan that has a name from `as`"
             fault = error("shared-weights", f"`{original}` has no weights to reuse", call.span, help=help)
             self._flow.report(fault, env)
@@ -234,8 +224,7 @@ class Elaborator:
     def _passes(self, node: tree.Repeat | tree.For, env: Environment) -> list[tuple[Any, ...]]:
         if isinstance(node, tree.Repeat):
             count = self._flow.binder.checked(node.count, env.names, "the count", Count)
-            if count > limits.STEPS:
-                raise Exhausted(too_many_steps(node.count.span))
+            limits.check_steps(count, node.count.span)
             return [()] * count
         items = self._flow.evaluator.definite(node.items, env.names)
         if not isinstance(items, tuple):
@@ -250,7 +239,7 @@ class Elaborator:
 
     @contextmanager
     def _or_unsure(
-        self, env: Environment, *bodies: tree.Body | None, variables: tuple[tree.Name, ...] = ()
+        self, env: Environment, *bodies: tree.Suite | None, variables: tuple[tree.Name, ...] = ()
     ) -> Iterator:
         """If a condition or a count is unknown, goes through each body once, for faults that do not depend on it."""
         try:

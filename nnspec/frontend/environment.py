@@ -1,11 +1,10 @@
-"""Where in a spec a statement stands, as loops are unrolled and blocks used."""
+"""The scope that a statement is elaborated in, as loops are unrolled and blocks used."""
 
 from __future__ import annotations
 
 from dataclasses import dataclass, field, replace
 from typing import Any
 
-from nnspec.frontend.expressions import Exhausted
 from nnspec.frontend.naming import Naming, duplicate
 from nnspec.frontend.values import Names
 from nnspec.graph.nodes import BlockUse
@@ -38,11 +37,11 @@ class Environment:
         self.names[name.text] = value
 
     def inner(self, **changes: Any) -> Environment:
-        """A place whose names are its own."""
+        """A nested scope."""
         return replace(self, **{"names": self.names.new_child(), "definitions": {}, **changes})
 
     def deeper(self, span: Span) -> Environment:
         if self.depth >= limits.NESTING:
             message = f"blocks and loops may nest at most {limits.NESTING} deep"
-            raise Exhausted(limits.exceeded(message, span, "a block that uses itself needs an `if` to end it"))
+            raise limits.Exhausted(message, span, "a block that uses itself needs an `if` to end it")
         return replace(self, depth=self.depth + 1)

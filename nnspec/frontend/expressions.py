@@ -4,43 +4,27 @@ from __future__ import annotations
 
 import math
 import operator
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from typing import Any
 
 from nnspec.frontend.values import UNKNOWN, Invocation, Names, Word, described, is_number, unknown
+from nnspec.layers.formula import ARITHMETIC, Operators
 from nnspec.syntax import limits, tree
-from nnspec.syntax.diagnostics import SpecError, error
+from nnspec.syntax.diagnostics import error
+from nnspec.syntax.limits import Exhausted
 from nnspec.syntax.source import Span
 
-_ARITHMETIC: dict[tuple[str, int], Callable[..., Any]] = {
-    ("+", 2): operator.add,
-    ("-", 2): operator.sub,
-    ("*", 2): operator.mul,
-    ("/", 2): operator.truediv,
+_OPERATORS: Operators = ARITHMETIC | {
     ("//", 2): operator.floordiv,
     ("%", 2): operator.mod,
     ("**", 2): lambda base, power: base**power if 0 <= power <= 64 and power % 1 == 0 else math.pow(base, power),
-    ("<", 2): operator.lt,
-    (">", 2): operator.gt,
-    ("<=", 2): operator.le,
-    (">=", 2): operator.ge,
-    ("+", 1): operator.pos,
-    ("-", 1): operator.neg,
     ("min", 2): min,
     ("max", 2): max,
-    ("abs", 1): abs,
     ("sqrt", 1): math.sqrt,
     ("exp", 1): math.exp,
     ("log", 1): math.log,
 }
-_FUNCTIONS = {"len", *(name for name, _ in _ARITHMETIC if name.isalpha())}
-
-
-class Exhausted(Exception):
-    """A limit was reached. Unlike a SpecError, it ends the whole check."""
-
-    def __init__(self, fault: SpecError) -> None:
-        self.fault = fault
+_FUNCTIONS = {"len", *(name for name, _ in _OPERATORS if name.isalpha())}
 
 
 class ConstantEvaluator:
@@ -53,7 +37,7 @@ class ConstantEvaluator:
         self._work += work
         if self._work > limits.WORK:
             message = f"this spec takes more than {limits.WORK:,} operations to unroll"
-            raise Exhausted(limits.exceeded(message, span))
+            raise Exhausted(message, span)
 
     def value(self, node: tree.Expression, names: Names) -> Any:
         if isinstance(node, tree.LiteralExpr):
@@ -119,10 +103,10 @@ def operate(sign: str, operands: Sequence[Any], span: Span) -> Any:
     if sign == "len" and len(operands) == 1 and isinstance(operands[0], tuple | str):
         return len(operands[0])
     shown = " and ".join(map(described, operands)) or "nothing"
-    if (sign, len(operands)) not in _ARITHMETIC or not all(map(is_number, operands)):
+    if (sign, len(operands)) not in _OPERATORS or not all(map(is_number, operands)):
         raise error("bad-expression", f"`{sign}` cannot be applied to {shown}", span)
     try:
-        result = _ARITHMETIC[sign, len(operands)](*operands)
+        result = _OPERATORS[sign, len(operands)](*operands)
     except ZeroDivisionError:
         raise error("bad-expression", "this divides by zero", span) from None
     except (ValueError, OverflowError):

@@ -15,10 +15,10 @@ from nnspec.frontend.environment import Environment
 from nnspec.frontend.expressions import ConstantEvaluator
 from nnspec.frontend.naming import StepName
 from nnspec.frontend.values import unknown
-from nnspec.graph.nodes import LayerNode, Result
+from nnspec.graph.nodes import LayerNode, Result, within_blocks
 from nnspec.layers.registry import Layer
 from nnspec.layers.shapes import feature_count
-from nnspec.syntax import tree
+from nnspec.syntax import limits, tree
 from nnspec.syntax.diagnostics import Diagnostic, SpecError, error
 from nnspec.syntax.source import Source, Span
 
@@ -29,16 +29,20 @@ class Flow:
     def __init__(self, main: Source, data_shapes: DataShapes | None) -> None:
         self.data_shapes = data_shapes
         self.evaluator = ConstantEvaluator()
-        self.builder = Builder(main, self.evaluator)
-        self.steps = self.builder.steps
+        self.steps: dict[str, LayerNode] = {}
+        self.builder = Builder(self.steps, main, self.evaluator)
+        self.complete = True  # every step so far was built
+        self.diagnostics: dict[tuple[str, Span], Diagnostic] = {}
         self.binder = Binder(self.evaluator, self._weights_of)
         self.current: str | None = None
         self.results: dict[str, str] = {}
         self.data_needs: list[Diagnostic] = []  # what cannot be known until the data is read
 
     def report(self, fault: SpecError, env: Environment) -> None:
-        self.builder.report(fault, env.blocks)
+        """An error inside a block or a loop is reported once, however often it is met."""
+        self.complete = False
         for diagnostic in fault.diagnostics:
+            self.diagnostics.setdefault((diagnostic.code, diagnostic.span), within_blocks(diagnostic, env.blocks))
             self.evaluator.spend(_WORK_OF_A_MESSAGE, diagnostic.span)
 
     @contextmanager
@@ -84,8 +88,18 @@ class Flow:
         inputs = (*filter(None, [self.current]), *named, *also_reads)
         sequence = env.scan.sequence if env.scan else None
         step = LayerNode(name.full, span, layer, False, inputs, arguments, name.owner, env.blocks, sequence, call)
-        self.builder.add(replace(step, traits=layer.traits) if layer else step)
-        self.current = self.results[name.full] = name.full
+        self.append(replace(step, traits=layer.traits) if layer else step, env)
+
+    def append(self, step: LayerNode, env: Environment) -> None:
+        limits.check_steps(len(self.steps) + 1, step.span)
+        try:
+            step = self.builder.given(step) if step.is_input else self.builder.built(step)
+        except SpecError as fault:
+            self.report(fault, env)
+            step = self.builder.failed(step)
+        self.complete &= bool(step.shape)
+        self.steps[step.name] = step
+        self.current = self.results[step.name] = step.name
 
     def add_unknown(self, env: Environment, span: Span) -> None:
         """Stands in for what could not be read, so that the steps after it are not blamed."""

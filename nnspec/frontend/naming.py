@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 from collections import Counter
 from collections.abc import Collection
 from dataclasses import dataclass, field
@@ -22,7 +23,7 @@ class Naming:
     """The names of one scope: the net, one use of a block, or a named `residual`, `scan`, loop or `if`."""
 
     within: StepName | None
-    reserved: Collection[str]  # what the scope's text names with `as`, which numbering must go round
+    reserved: Collection[str]  # what the scope's text names with `as`, which numbering must skip
     _counts: Counter[str] = field(default_factory=Counter)
     _taken: set[str] = field(default_factory=set)
 
@@ -44,6 +45,7 @@ class Naming:
         return StepName(f"{self.within.full}.{name}", f"{self.within.owner}.{name}")
 
 
+@functools.lru_cache(256)
 def chosen_names(root: tree.SyntaxNode) -> set[str]:
     names = (
         node.label if isinstance(node, tree.StepStmt) else node.name

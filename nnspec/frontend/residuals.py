@@ -16,19 +16,19 @@ def branches_differ(
     node: tree.Residual, start: LayerNode, body: Sequence[LayerNode], shortcut: Sequence[LayerNode]
 ) -> SpecError:
     """`body` and `shortcut` list each branch's steps, and end with the one whose value it yields."""
-    wanted = body[-1].shape
+    target = body[-1].shape
     help, fix = None, None
     if projection := _projection(node, start.shape, body):
         written = f"{{ {projection} }}"
         help = f"make it  shortcut {written}" if node.shortcut else f"add  shortcut {written}"
         fix = Edit(node.shortcut.span, written) if node.shortcut else Edit(node.span.after, f" shortcut {written}")
-    elif len(wanted) == len(start.shape):
+    elif len(target) == len(start.shape):
         help = "with pad=same, a conv or pool changes the size by its stride alone"
     return error(
         "shape-mismatch",
         "the two branches of this residual differ",
         node.span.first(len("residual")),
-        label=f"body gives {list(wanted)}, shortcut gives {list(shortcut[-1].shape)}",
+        label=f"body gives {list(target)}, shortcut gives {list(shortcut[-1].shape)}",
         related=(*_changes(start, body), *_changes(start, shortcut)),
         help=help,
         fix=fix,
@@ -48,14 +48,14 @@ def _changes(start: LayerNode, branch: Sequence[LayerNode]) -> list[Label]:
 
 def _projection(node: tree.Residual, given: Shape, body: Sequence[LayerNode]) -> str | None:
     """The one step from the residual's input to the body's shape, if there is one."""
-    wanted = body[-1].shape
-    if len(given) != len(wanted):
+    target = body[-1].shape
+    if len(given) != len(target):
         return None
-    features = _as_written(node, body, feature_count(wanted))
-    if extent(given) == extent(wanted):
+    features = _as_written(node, body, feature_count(target))
+    if extent(given) == extent(target):
         return f"conv({features}, 1)" if len(given) == 3 else f"dense({features})"
-    strides = [-(-before // after) for before, after in zip(extent(given), extent(wanted))]
-    if tuple(-(-before // stride) for before, stride in zip(extent(given), strides)) != extent(wanted):
+    strides = [-(-before // after) for before, after in zip(extent(given), extent(target))]
+    if tuple(-(-before // stride) for before, stride in zip(extent(given), strides)) != extent(target):
         return None
     stride = _as_written(node, body, strides[0], "stride") if len(set(strides)) == 1 else strides
     return f"conv({features}, 1, stride={stride})"

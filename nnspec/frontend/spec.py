@@ -14,7 +14,6 @@ from nnspec.config.request import DataRequest, DataShapes
 from nnspec.config.train import TrainSettings
 from nnspec.frontend.binding import Faults
 from nnspec.frontend.elaboration import Elaboration, elaborate
-from nnspec.frontend.expressions import Exhausted
 from nnspec.frontend.files import Files, load_files, open_from, open_from_disk, read_source
 from nnspec.frontend.sections import SettingsBlock, keys_of
 from nnspec.frontend.stored import stored_form
@@ -24,6 +23,7 @@ from nnspec.graph.network import Network
 from nnspec.graph.objective import data_request, loss_faults, seen_answers, training_faults
 from nnspec.syntax import tree
 from nnspec.syntax.diagnostics import Diagnostic, SpecError, error, listed, nearest, raise_errors
+from nnspec.syntax.limits import Exhausted
 from nnspec.syntax.source import Source
 from nnspec.syntax.tree_builder import quoted
 
@@ -128,10 +128,8 @@ class Spec:
     def error_at(self, key: str, message: str, help: str | None = None) -> SpecError:
         """An error that points at a key such as "train.loss"; if that was not given, at its block or the net."""
         section, _, name = key.partition(".")
-        spans = self._spans[section]
-        return error(
-            "bad-setting", message, spans.get(name) or spans.get("") or self._net(self._latest).span, help=help
-        )
+        span = self._spans[section].get(name) or self._spans[section].get("") or self._net(self._latest).span
+        return error("bad-setting", message, span, help=help)
 
     def _net(self, network: Network | None) -> Network:
         if network is None:
@@ -141,12 +139,10 @@ class Spec:
 
     def _section(self, name: str, faults: Faults) -> SettingsBlock:
         section = SettingsBlock(name, self._outline.constants, faults)
-        prefix = f"{name}."
+        own = {key.partition(".")[2]: text for key, text in self.overrides.items() if key.startswith(f"{name}.")}
         try:
             section.read_blocks(self.files.main, Path(self.files.main.span.source.name).parent)
-            section.read_overrides(
-                {k.removeprefix(prefix): v for k, v in self.overrides.items() if k.startswith(prefix)}
-            )
+            section.read_overrides(own)
         except Exhausted as limit:
             faults.append(limit.fault)
         return section

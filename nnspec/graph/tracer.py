@@ -9,7 +9,7 @@ from typing import Any
 from nnspec.graph.nodes import LayerNode, Result
 from nnspec.ir.tensor import Tensor
 from nnspec.ir.views import broadcast, reshape
-from nnspec.layers.scope import Reads, Scope, StepError, TraceState, Training
+from nnspec.layers.scope import Scope, StepError, TraceState, Training
 from nnspec.layers.shapes import VECTOR, as_result
 
 
@@ -25,8 +25,8 @@ class Tracer:
         """Calls the step's layer on the tensors of its inputs."""
         assert step.layer
         source, slots = self._steps[step.inputs[0]], step.layer.slots
-        reads: Reads = "same" if step.traits.positionwise else "all"
-        scope = Scope(self.state, step.name, step.owner, source.shape, source.ids, bool(step.sequence), reads)
+        scope = Scope(self.state, step.kind, step.name, step.owner, source.shape, source.ids, bool(step.sequence))
+        scope.reads = "same" if step.traits.positionwise else "all"
         arguments = {slot.name: self._resolved(step.arguments[slot.name], step) for slot in slots}
         leading: list[Any] = []
         if variadic := next((slot.name for slot in slots if slot.variadic), None):  # those before it go by position

@@ -30,7 +30,7 @@ def attention(
     init: Init = None,
 ) -> Tensor:
     """Multi-head self-attention. With `causal`, each step sees only itself and earlier ones."""
-    scope.require(x, "attention", SEQUENCE)
+    scope.require(x, SEQUENCE)
     _, length, width = x.shape
     if width % heads:
         fits = str(math.gcd(width, heads))
@@ -49,14 +49,14 @@ def attention(
     kept = normalization.dropout(whole, scope, dropout)
 
     def attend(start: int, stop: int) -> Tensor:
-        """For some of the steps. None of them sees past `stop`."""
+        """Attention for the queries from `start` to `stop`, which see no key past `stop`."""
         count = stop - start
         scores = einsum("nthd,nshd->nhts", narrow(queries, 1, start, count), narrow(keys, 1, 0, stop))
         scores = scores / math.sqrt(width // heads)
-        shares = softmax(where(iota(1, stop) > iota(count, 1) + start, -math.inf, scores) if causal else scores)
+        weights = softmax(where(iota(1, stop) > iota(count, 1) + start, -math.inf, scores) if causal else scores)
         if kept is not whole:
-            shares = shares * narrow(narrow(kept, 2, start, count), 3, 0, stop)
-        return einsum("nhts,nshd->nthd", shares, narrow(values, 1, 0, stop))
+            weights = weights * narrow(narrow(kept, 2, start, count), 3, 0, stop)
+        return einsum("nhts,nshd->nthd", weights, narrow(values, 1, 0, stop))
 
     edges = _block_edges(length) if causal and scope.training else [0, length]
     mixed = concat(list(itertools.starmap(attend, itertools.pairwise(edges))), 1)
@@ -71,8 +71,8 @@ def _block_edges(length: int) -> list[int]:
 
 @layer(positional=True, stepwise=False)
 def position(x: Tensor, scope: Scope, init: Init = None) -> Tensor:
-    """Adds a learned vector for each place in the sequence."""
-    scope.require(x, "position", SEQUENCE)
+    """Adds a learned vector for each position in the sequence."""
+    scope.require(x, SEQUENCE)
     scope.reads = "same"
     table = scope.param("weight", scope.declared, init or Choice.of(normal, std=x.features**-0.5))
     return x + narrow(table, 0, 0, x.shape[1])

@@ -41,7 +41,7 @@ def conv(
     weight: Numbers | None = None,
 ) -> Tensor:
     """Cross-correlation, along a sequence or over an image."""
-    _require_extent(x, scope, "conv")
+    _require_extent(x, scope)
     windows = _windows(x, scope, kernel, stride, pad, dilation)
     if x.features % groups or filters % groups:
         message = f"{groups} groups must divide both the {x.features} channels and the {filters} filters"
@@ -65,7 +65,7 @@ def pool(
     dilation: Sizes = 1,
 ) -> Tensor:
     """The largest or the average value in each window. `global` takes all positions, and yields a vector."""
-    _require_extent(x, scope, "pool")
+    _require_extent(x, scope)
     if kernel == "global":
         if (stride, pad, dilation) != (None, 0, 1):
             raise StepError("bad-argument", "a global pool has no stride, pad or dilation", argument="kernel")
@@ -94,7 +94,7 @@ def deconv(
     init: Init = None,
 ) -> Tensor:
     """Transposed convolution: each cell is spread over a window. `output_pad` adds cells at the end."""
-    _require_extent(x, scope, "deconv")
+    _require_extent(x, scope)
     sizes = _per_axis(x, kernel=kernel, stride=stride, pad=pad, output_pad=output_pad)
     windows = tuple(Window(n, Slide(k, s), cut, cut - extra, transposed=True) for n, k, s, cut, extra in sizes)
     _show(scope, windows)
@@ -112,7 +112,7 @@ def deconv(
 @layer(transparent=True)
 def upsample(x: Tensor, scope: Scope, factor: Sizes) -> Tensor:
     """Nearest-neighbour enlargement: repeats each cell."""
-    _require_extent(x, scope, "upsample")
+    _require_extent(x, scope)
     sizes = _per_axis(x, factor=factor)
     scope.reads = tuple(Window(n, Slide(times, times), transposed=True) for n, times in sizes)
     scope.working += by_axis([f"{n}*{times} = {n * times}" for n, times in sizes])
@@ -122,11 +122,11 @@ def upsample(x: Tensor, scope: Scope, factor: Sizes) -> Tensor:
     return views.reshape(copies, (batch, *(n * times for n, times in sizes), features))
 
 
-def _require_extent(x: Tensor, scope: Scope, name: str) -> None:
+def _require_extent(x: Tensor, scope: Scope) -> None:
     """A vector has no axis to slide over; the help offers the nearest shape that has."""
     side = math.isqrt(x.features)
     shape = f"reshape({[1, side, side] if side * side == x.features and side > 3 else [x.features, 1]})"
-    scope.require(x, name, SEQUENCE, IMAGE, help=f"give it axes to slide over, as with {shape}", put_first=shape)
+    scope.require(x, SEQUENCE, IMAGE, help=f"give it axes to slide over, as with {shape}", put_first=shape)
 
 
 def _per_axis(x: Tensor, **arguments: int | tuple[int, ...]) -> list[tuple[int, ...]]:

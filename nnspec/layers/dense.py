@@ -27,7 +27,7 @@ def dense(
     tie: WeightsOf | None = None,
 ) -> Tensor:
     """Fully connected: x @ weight.T + bias. A sequence is taken step by step."""
-    scope.require(x, "dense", VECTOR, SEQUENCE, help="put `flatten` before it", put_first="flatten")
+    scope.require(x, VECTOR, SEQUENCE, help="put `flatten` before it", put_first="flatten")
     if tie and (init or weight is not None):
         raise StepError("bad-argument", "a tied weight has its starting values already", argument="tie")
     shape = (units, x.features)
@@ -65,7 +65,7 @@ def embedding(ids: Tensor, scope: Scope, size: Size, init: Init = None) -> Tenso
 
 @layer(takes_ids=True)
 def onehot(ids: Tensor, scope: Scope) -> Tensor:
-    """For each id, a vector with a 1 at that place and 0 elsewhere."""
+    """For each id, a vector with a 1 at that index and 0 elsewhere."""
     assert scope.ids
     scope.reads = "same"
     return one_hot(ids, scope.ids)

@@ -30,21 +30,25 @@ class Formula:
     operands: tuple[Formula | Operand | float, ...]
 
 
-OPERATORS: dict[tuple[str, int], Callable[..., Tensor]] = {
+Operators = dict[tuple[str, int], Callable[..., Any]]  # by symbol and number of operands
+
+ARITHMETIC: Operators = {  # the same for constants and for tensors
     ("+", 2): operator.add,
     ("-", 2): operator.sub,
     ("*", 2): operator.mul,
     ("/", 2): operator.truediv,
-    ("**", 2): operator.pow,
     ("<", 2): operator.lt,
     (">", 2): operator.gt,
     ("<=", 2): operator.le,
     (">=", 2): operator.ge,
-    ("==", 2): operator.eq,
-    ("!=", 2): operator.ne,
     ("+", 1): lambda x: x,
     ("-", 1): operator.neg,
-    ("abs", 1): operator.abs,
+    ("abs", 1): abs,
+}
+OPERATORS: Operators = ARITHMETIC | {
+    ("**", 2): operator.pow,
+    ("==", 2): operator.eq,
+    ("!=", 2): operator.ne,
     ("exp", 1): scalar.exp,
     ("log", 1): scalar.log,
     ("sqrt", 1): scalar.sqrt,
@@ -78,7 +82,7 @@ def map_(x: Tensor, scope: Scope, formula: Formula | Operand, *others: Tensor) -
 
 
 def _aligned(scope: Scope, symbol: str, a: Tensor, b: Tensor) -> list[Tensor]:
-    """A single feature is spread over all features, and a vector over all positions. Nothing else is."""
+    """A single feature is broadcast over all features, and a vector over all positions. Nothing else is."""
     if (a.shape[:-1] != b.shape[:-1] and VECTOR not in (a.rank, b.rank)) or len({a.features, b.features, 1}) > 2:
         help = "shapes must be equal, or one a vector of the other's features, or one have a single feature"
         raise StepError("shape-mismatch", f"`{symbol}` cannot combine {scope.shown(a)} and {scope.shown(b)}", help)

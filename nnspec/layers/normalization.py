@@ -1,4 +1,4 @@
-"""Layers that steady or regularise training."""
+"""Layers that stabilise or regularise training."""
 
 from nnspec.argument_types import Positive, Rate, Share
 from nnspec.ir.compositions import batch_moments, moments
@@ -36,7 +36,7 @@ def layernorm(x: Tensor, scope: Scope, eps: Positive = 1e-5, init: Init = None) 
 
 @layer(positionwise=True, transparent=True, rearranges=True)
 def dropout(x: Tensor, scope: Scope, rate: Rate) -> Tensor:
-    """In training, zeroes this share of the values and scales up the rest."""
+    """In training, zeroes this fraction of the values and scales up the rest."""
     if not scope.training or not rate:
         return x
     return where(uniform(scope.training.keys, x.shape, scope.step) < rate, 0, x / (1 - rate))

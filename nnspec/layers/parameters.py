@@ -77,7 +77,7 @@ def glorot(weight: Parameter, rng: np.random.Generator) -> np.ndarray:
 
 
 def suited(weight: Parameter, rng: np.random.Generator) -> np.ndarray:
-    """The default. A last layer starts small: sure and wrong first answers make steps that kill relu units."""
+    """The default. A last layer starts small, since confident wrong predictions give large updates that kill relus."""
     if weight.follower is None or weight.follower.loss == "cross_entropy":
         return uniform(weight, rng, bound=weight.fans[0] ** -0.5)
     return (he if weight.follower.rectifier else glorot)(weight, rng)

@@ -34,6 +34,9 @@ class _Direction:
         return self.projected + (self.bias_ih + self.bias_hh) + linear(h, self.weight_hh)
 
 
+_Cell = Callable[[_Direction], Tensor]
+
+
 @layer(width="units", collapses="last")
 def recurrent(
     x: Tensor,
@@ -46,11 +49,11 @@ def recurrent(
 ) -> Tensor:
     """Elman's cell: h = activation(x @ weight_ih.T + h @ weight_hh.T + biases)."""
 
-    def cell(way: _Direction) -> Tensor:
-        h = way.state("h")
-        return sources.store(h, activation(way.gates(h), scope))
+    def cell(direction: _Direction) -> Tensor:
+        h = direction.state("h")
+        return sources.store(h, activation(direction.gates(h), scope))
 
-    return _run(cell, "recurrent", 1, x, scope, units, keep, bidirectional, init)
+    return _run(cell, 1, x, scope, units, keep, bidirectional, init)
 
 
 @layer(width="units", collapses="last")
@@ -59,13 +62,13 @@ def lstm(
 ) -> Tensor:
     """Long short-term memory, with its gates in the order input, forget, candidate, output."""
 
-    def cell(way: _Direction) -> Tensor:
-        h, c = way.state("h"), way.state("c")
-        write, forget, candidate, read = split(way.gates(h), 4)
+    def cell(direction: _Direction) -> Tensor:
+        h, c = direction.state("h"), direction.state("c")
+        write, forget, candidate, read = split(direction.gates(h), 4)
         memory = sources.store(c, sigmoid(forget) * c + sigmoid(write) * tanh(candidate))
         return sources.store(h, sigmoid(read) * tanh(memory))
 
-    return _run(cell, "lstm", 4, x, scope, units, keep, bidirectional, init)
+    return _run(cell, 4, x, scope, units, keep, bidirectional, init)
 
 
 @layer(width="units", collapses="last")
@@ -74,34 +77,26 @@ def gru(
 ) -> Tensor:
     """Gated recurrent unit, with its gates in the order reset, update, candidate."""
 
-    def cell(way: _Direction) -> Tensor:
-        h = way.state("h")
-        reset_x, update_x, candidate_x = split(way.projected + way.bias_ih, 3)
-        reset_h, update_h, candidate_h = split(linear(h, way.weight_hh) + way.bias_hh, 3)
+    def cell(direction: _Direction) -> Tensor:
+        h = direction.state("h")
+        reset_x, update_x, candidate_x = split(direction.projected + direction.bias_ih, 3)
+        reset_h, update_h, candidate_h = split(linear(h, direction.weight_hh) + direction.bias_hh, 3)
         candidate = tanh(candidate_x + sigmoid(reset_x + reset_h) * candidate_h)
         return sources.store(h, candidate + sigmoid(update_x + update_h) * (h - candidate))
 
-    return _run(cell, "gru", 3, x, scope, units, keep, bidirectional, init)
+    return _run(cell, 3, x, scope, units, keep, bidirectional, init)
 
 
 def _run(
-    cell: Callable[[_Direction], Tensor],
-    name: str,
-    gates: int,
-    x: Tensor,
-    scope: Scope,
-    units: int,
-    keep: Keep,
-    bidirectional: bool,
-    init: Init,
+    cell: _Cell, gates: int, x: Tensor, scope: Scope, units: int, keep: Keep, bidirectional: bool, init: Init
 ) -> Tensor:
-    scope.require(x, name, SEQUENCE, help="a sequence is [steps, features]; `reshape` can make one")
+    scope.require(x, SEQUENCE, help="a sequence is [steps, features]; `reshape` can make one")
     scope.reads = "earlier" if keep == "all" and not bidirectional else "all"
     if bidirectional:
         scope.fixes["sees-answer"] = ("bidirectional", "false")
     rows, as_pytorch = gates * units, Choice.of(uniform, bound=units**-0.5)
 
-    def one_way(reverse: bool) -> Tensor:
+    def run_direction(reverse: bool) -> Tensor:
         suffix = "_reverse" if reverse else ""
         weight_ih = scope.param(f"weight_ih_l0{suffix}", (rows, x.features), init or as_pytorch)
         weight_hh = scope.param(f"weight_hh_l0{suffix}", (rows, units), init or as_pytorch)
@@ -112,7 +107,7 @@ def _run(
 
         return _kept(cell(_Direction(linear(x, weight_ih), weight_hh, biases[0], biases[1], state)), keep, reverse)
 
-    return concat([one_way(False), one_way(True)]) if bidirectional else one_way(False)
+    return concat([run_direction(False), run_direction(True)]) if bidirectional else run_direction(False)
 
 
 def _kept(h: Tensor, keep: Keep, reverse: bool = False) -> Tensor:

@@ -1,4 +1,4 @@
-"""What a layer is given besides its input: its weights, its random numbers, and a place to show its working."""
+"""What a layer is given besides its input: its weights, its random numbers, and a way to explain its arithmetic."""
 
 from __future__ import annotations
 
@@ -17,25 +17,17 @@ from nnspec.layers.windows import Window
 Reads = Literal["same", "earlier", "all"] | tuple[Window, ...]
 
 
+@dataclass(eq=False)
 class StepError(ShapeError):
-    """A fault in one step. It may name the argument to blame, and a mending: a new value, or a step to put first."""
+    """An error in one step, to be shown at its place in the spec."""
 
-    def __init__(
-        self,
-        code: str,
-        message: str,
-        help: str | None = None,
-        *,
-        label: str = "",
-        argument: str | None = None,
-        set_argument: tuple[str, str] | None = None,
-        put_first: str | None = None,
-    ) -> None:
-        super().__init__(code, message, help)
-        self.label = label
-        self.argument = argument
-        self.set_argument = set_argument
-        self.put_first = put_first
+    code: str
+    message: str
+    help: str | None = None
+    label: str = ""
+    argument: str | None = None  # the one to blame
+    set_argument: tuple[str, str] | None = None  # a fix: an argument, and its new value
+    put_first: str | None = None  # a fix: a step to put before this one
 
 
 @dataclass(frozen=True)
@@ -59,6 +51,7 @@ class TraceState:
 @dataclass
 class Scope:
     trace_state: TraceState
+    kind: str  # the layer's name
     step: str
     owner: str  # the name that the weights are kept under: another step's, after `reuse`
     declared: Shape  # the input's shape in the spec; `generate` may feed a shorter sequence
@@ -116,8 +109,8 @@ class Scope:
     def shown(self, x: Tensor) -> list[int]:
         return [x.features] if self.in_scan else list(shown_shape(x))
 
-    def require(self, x: Tensor, name: str, *ranks: int, help: str | None = None, put_first: str | None = None) -> None:
+    def require(self, x: Tensor, *ranks: int, help: str | None = None, put_first: str | None = None) -> None:
         """Refuses any other kind of value than these."""
         if x.rank not in ranks:
-            message = f"{name} takes {' or '.join(KINDS[rank] for rank in ranks)}, but is given {KINDS[x.rank]}"
+            message = f"{self.kind} takes {' or '.join(KINDS[rank] for rank in ranks)}, but is given {KINDS[x.rank]}"
             raise StepError("wrong-kind", message, help, label=f"this is given {self.shown(x)}", put_first=put_first)

@@ -7,8 +7,7 @@ from collections import defaultdict
 from collections.abc import Iterator
 from dataclasses import dataclass, field
 
-from nnspec.config.data import DataSettings
-from nnspec.config.request import DataRequest, DataShapes
+from nnspec.config.request import DataShapes
 from nnspec.errors import NnspecError
 from nnspec.frontend.elaboration import elaborate
 from nnspec.frontend.files import Files, load_files, open_from_disk
@@ -21,8 +20,8 @@ from nnspec.syntax.diagnostics import Diagnostic, SpecError
 from nnspec.syntax.source import Source, Span
 
 _MOST_SHAPES = 4  # on one line, which a loop or a block may go through many times
-_REMEMBERED_DATA = 16
-_facts_by_data: dict[str, DataShapes | NnspecError] = {}
+_MOST_CACHED = 16
+_cached_shapes: dict[str, DataShapes | NnspecError] = {}
 
 
 @dataclass(frozen=True)
@@ -40,8 +39,8 @@ class Analysis:
         """By where a step or a block's use starts in the text: each name that it has, with the steps under that."""
         found: dict[int, dict[str, list[LayerNode]]] = defaultdict(dict)
         for step in self.network.steps.values() if self.network else ():
-            places = {(use.name, use.span) for use in step.blocks} | {(step.name, step.span)}
-            for name, span in places:
+            uses = {(use.name, use.span) for use in step.blocks} | {(step.name, step.span)}
+            for name, span in uses:
                 if span.source == self.source:
                     found[span.start].setdefault(name, []).append(step)
         return dict(found)
@@ -86,23 +85,17 @@ def analyze(source: Source, path: object) -> Analysis:
 
 def _data_shapes(spec: Spec) -> DataShapes:
     """The data is read again only when it, or what the spec asks of it, has changed."""
-    data, request, seed = spec.data, spec.request(), spec.train.seed
-    key = repr((data, request, seed, data.path and data.path.stat().st_mtime_ns))
-    if key not in _facts_by_data:
-        if len(_facts_by_data) >= _REMEMBERED_DATA:
-            _facts_by_data.clear()
-        _facts_by_data[key] = _read(data, request, seed)
-    if isinstance(found := _facts_by_data[key], NnspecError):
-        raise spec.error_at("data.path", found.message, found.help)
-    return found
-
-
-def _read(data: DataSettings, request: DataRequest, seed: int) -> DataShapes | NnspecError:
     from nnspec.data.source import DataSource
 
-    try:
-        return DataSource(data).data_shapes(request, seed)
-    except NnspecError as fault:
-        return fault
-    except OSError as fault:
-        return NnspecError(str(fault))
+    data, request, seed = spec.data, spec.request(), spec.train.seed
+    key = repr((data, request, seed, data.path and data.path.stat().st_mtime_ns))
+    if key not in _cached_shapes:
+        if len(_cached_shapes) >= _MOST_CACHED:
+            _cached_shapes.clear()
+        try:
+            _cached_shapes[key] = DataSource(data).data_shapes(request, seed)
+        except (NnspecError, OSError) as fault:
+            _cached_shapes[key] = fault if isinstance(fault, NnspecError) else NnspecError(str(fault))
+    if isinstance(found := _cached_shapes[key], NnspecError):
+        raise spec.error_at("data.path", found.message, found.help)
+    return found

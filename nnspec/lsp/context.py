@@ -46,10 +46,10 @@ class _Bracket:
 
 
 class Context:
-    def __init__(self, place: Span) -> None:
-        self._defined = defined_in(place.source)
+    def __init__(self, cursor: Span) -> None:
+        self._defined = defined_in(cursor.source)
         self._open = [_Bracket("file")]
-        before, read = place.source.text[: place.start], 0
+        before, read = cursor.source.text[: cursor.start], 0
         self.is_code = True  # not in a comment or a string
         for token in tokens(before):
             self._take(token)

@@ -26,14 +26,14 @@ class Document:
     def analysis(self) -> Analysis:
         return analyze(self.source, Path(self.source.name).resolve())
 
-    def place(self, position: types.Position) -> Span:
+    def span_at(self, position: types.Position) -> Span:
         lines = self.source.text.split("\n")  # pygls would also break them at a form feed, as no editor does
         found = self._codec.position_from_client_units([f"{line}\n" for line in lines], position)
         offset = sum(len(line) + 1 for line in lines[: found.line]) + min(found.character, len(lines[found.line]))
         return Span(self.source, offset, offset)
 
-    def position(self, place: Span) -> types.Position:
-        return types.Position(place.line - 1, self._codec.client_num_units(place.whole_line.to(place.before).text))
+    def position(self, cursor: Span) -> types.Position:
+        return types.Position(cursor.line - 1, self._codec.client_num_units(cursor.whole_line.to(cursor.before).text))
 
     def range(self, span: Span) -> types.Range:
         return types.Range(self.position(span), self.position(span.after))

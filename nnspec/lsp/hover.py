@@ -16,13 +16,13 @@ from nnspec.syntax.source import Span
 _MOST_USES = 8
 
 
-def word_round(place: Span) -> Span:
+def word_at(cursor: Span) -> Span:
     """The name that touches this place; an empty span if none does."""
-    line = place.whole_line
+    line = cursor.whole_line
     for found in re.finditer(r"\w+", line.text):
-        if found.start() <= place.start - line.start <= found.end():
-            return Span(place.source, line.start + found.start(), line.start + found.end())
-    return place
+        if found.start() <= cursor.start - line.start <= found.end():
+            return Span(cursor.source, line.start + found.start(), line.start + found.end())
+    return cursor
 
 
 def meaning(span: Span) -> Keyword | None:
@@ -64,7 +64,7 @@ def _figures(analysis: Analysis, span: Span) -> Iterator[str]:
         return
     for name, steps in list(uses.items())[:_MOST_USES]:
         own = {step.name for step in steps}
-        params = sum(held.size for held in network.parameters.values() if held.step in own and held.trained)
+        params = sum(weight.size for weight in network.parameters.values() if weight.step in own and weight.trained)
         given = f"{list(network.steps[steps[0].inputs[0]].shape)} -> " if steps[0].inputs else ""
         yield f"{name}: {given}{list(steps[-1].shape)}" + f", {params:,} parameters" * bool(params)
     if len(uses) > _MOST_USES:

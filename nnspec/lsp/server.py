@@ -14,7 +14,7 @@ from nnspec.lsp.analysis import analyze
 from nnspec.lsp.context import Context
 from nnspec.lsp.document import Document
 from nnspec.lsp.formatter import formatted
-from nnspec.lsp.hover import explain, meaning, word_round
+from nnspec.lsp.hover import explain, meaning, word_at
 from nnspec.lsp.vocabulary import argument
 from nnspec.syntax.diagnostics import SpecError
 
@@ -75,22 +75,22 @@ def inlay_hints(params: types.InlayHintParams) -> list[types.InlayHint]:
     document = _document(params.text_document.uri)
     return [
         types.InlayHint(position, shapes, types.InlayHintKind.Type, padding_left=True)
-        for place, shapes in document.analysis.shapes()
-        if params.range.start.line <= (position := document.position(place)).line <= params.range.end.line
+        for end, shapes in document.analysis.shapes()
+        if params.range.start.line <= (position := document.position(end)).line <= params.range.end.line
     ]
 
 
 @server.feature(types.TEXT_DOCUMENT_HOVER)
 def hover(params: types.HoverParams) -> types.Hover | None:
     document = _document(params.text_document.uri)
-    span = word_round(document.place(params.position))
+    span = word_at(document.span_at(params.position))
     text = explain(document.analysis, span)
     return types.Hover(types.MarkupContent(types.MarkupKind.Markdown, text), document.range(span)) if text else None
 
 
 @server.feature(types.TEXT_DOCUMENT_COMPLETION, types.CompletionOptions(trigger_characters=["(", "="]))
 def completion(params: types.CompletionParams) -> list[types.CompletionItem]:
-    context = Context(word_round(_document(params.text_document.uri).place(params.position)).before)
+    context = Context(word_at(_document(params.text_document.uri).span_at(params.position)).before)
     equals = "=" if context.call else " = "
     return [
         types.CompletionItem(
@@ -107,7 +107,7 @@ def completion(params: types.CompletionParams) -> list[types.CompletionItem]:
 
 @server.feature(types.TEXT_DOCUMENT_SIGNATURE_HELP, types.SignatureHelpOptions(trigger_characters=["(", ","]))
 def signature_help(params: types.SignatureHelpParams) -> types.SignatureHelp | None:
-    call = Context(_document(params.text_document.uri).place(params.position)).call
+    call = Context(_document(params.text_document.uri).span_at(params.position)).call
     if call is None:
         return None
     word, active = call
@@ -124,7 +124,7 @@ def signature_help(params: types.SignatureHelpParams) -> types.SignatureHelp | N
 @server.feature(types.TEXT_DOCUMENT_DEFINITION)
 def definition(params: types.DefinitionParams) -> types.Location | None:
     document = _document(params.text_document.uri)
-    word = meaning(word_round(document.place(params.position)))
+    word = meaning(word_at(document.span_at(params.position)))
     return document.location(word.defined_at) if word and word.defined_at else None
 
 

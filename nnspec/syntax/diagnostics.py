@@ -1,4 +1,4 @@
-"""A diagnostic is data: a code, a narrow span, related spans, help, and perhaps the edit that mends it."""
+"""A diagnostic is data: a code, a narrow span, related spans, help, and perhaps the edit that fixes it."""
 
 from __future__ import annotations
 
@@ -61,7 +61,7 @@ class Diagnostic:
 
 
 def _excerpt(number: int, labels: list[Label], primary: Label, gutter: int) -> list[str]:
-    """One line of source with its underlines. A long line is cut down to the part round its first label."""
+    """One line of source with its underlines. A long line is cut down to the part around its first label."""
     line = labels[0].span.whole_line.text
     cut = max(0, min(labels[0].span.column - _WIDEST_EXCERPT // 2, len(line) - _WIDEST_EXCERPT))
     line = line[cut : cut + _WIDEST_EXCERPT]

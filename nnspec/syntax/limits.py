@@ -13,3 +13,15 @@ LARGEST_NUMBER = 2**63
 
 def exceeded(message: str, span: Span, help: str | None = None) -> SpecError:
     return error("limit", message, span, help=help)
+
+
+class Exhausted(Exception):
+    """A limit on unrolling was reached. Unlike a SpecError, it ends the whole check."""
+
+    def __init__(self, message: str, span: Span, help: str | None = None) -> None:
+        self.fault = exceeded(message, span, help)
+
+
+def check_steps(count: int, span: Span) -> None:
+    if count > STEPS:
+        raise Exhausted(f"a network may have at most {STEPS:,} steps", span)

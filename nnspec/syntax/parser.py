@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import functools
-import re
 from collections.abc import Iterator
 from contextlib import suppress
 from typing import Any
@@ -43,7 +42,7 @@ def parse(source: Source) -> tree.File:
             text = _without_the_fault(text, problems[-1])
             continue
         if not problems:
-            return tree.File(source.whole, TreeBuilder(source).build(parsed), _comments(source))
+            return tree.File(source.whole, TreeBuilder(source).build(parsed))
         break
     raise SpecError(*problems)
 
@@ -74,7 +73,7 @@ def _parse(source: Source, text: str, start: str) -> Tree:
                 raise limits.exceeded(f"brackets may nest at most {limits.NESTING} deep", _span(source, token))
             parser.feed_token(token)
             seen.append(token)
-        parsed = parser.feed_eof()
+        return parser.feed_eof()
     except UnexpectedCharacters as fault:
         position = fault.pos_in_stream or 0
         raise SpecError(unexpected_character(Span(source, position, position + 1))) from None
@@ -82,14 +81,6 @@ def _parse(source: Source, text: str, start: str) -> Tree:
         found = None if fault.token.type == "$END" else _span(source, fault.token)
         before, openers = ([_span(source, token) for token in group] for group in (seen[-3:], unclosed))
         raise SpecError(unexpected_token(source, found, fault.expected, before, openers)) from None
-    return parsed
-
-
-def _comments(source: Source) -> tuple[Span, ...]:
-    """The lexer skips them. Strings are matched too, since a # inside one starts no comment."""
-    string, comment = (_parser().get_terminal(name).pattern.to_regexp() for name in ("STRING", "COMMENT"))
-    found = re.finditer(f"{string}|(?P<comment>{comment})", source.text)
-    return tuple(Span(source, *match.span()) for match in found if match["comment"])
 
 
 def _span(source: Source, token: Token) -> Span:

@@ -34,7 +34,7 @@ def unexpected_character(span: Span) -> Diagnostic:
     if character in _CURLY_QUOTES:
         pair = re.match(f'.([^{_CURLY_QUOTES}"\n]*)[{_CURLY_QUOTES}"]', span.source.text[span.start :])
         fix = Edit(span.first(pair.end()), f'"{pair[1]}"') if pair else None
-        message = f"a curly quote, {described}, cannot stand round a string"
+        message = f"a curly quote, {described}, cannot enclose a string"
         return Diagnostic("stray-character", message, span, help='type straight quotes: "', fix=fix)
     if character == ";":
         help = "start a new line, or join steps with ->"
@@ -106,13 +106,8 @@ def _habit(found: Span, expected: Collection[str], before: list[Span], unclosed:
         return Diagnostic("syntax", "a shape comes after `:`", found, help="add `:`", fix=Edit(before[-1].after, ":"))
     if word.startswith("x") and word[1:2].isdigit() and previous.isdigit():
         commas = word.replace("x", ", ")
-        return Diagnostic(
-            "syntax",
-            "commas part the lengths of a shape",
-            found,
-            help=f"write {previous}{commas}",
-            fix=Edit(found, commas),
-        )
+        message = "commas separate the lengths of a shape"
+        return Diagnostic("syntax", message, found, help=f"write {previous}{commas}", fix=Edit(found, commas))
     if word == "," and previous.isalnum() and _in_bare_parentheses(unclosed):
         return Diagnostic("syntax", "a list goes in square brackets", unclosed[-1], help="write [a, b]")
     if "ARROW" not in expected or not unclosed or unclosed[-1].text != "{":

@@ -41,7 +41,7 @@ class TreeBuilder:
     def _start(self, span: Span, *items: Any) -> tuple[Any, ...]:
         return tuple(item for item in items if not isinstance(item, tree.Name))
 
-    def _block(self, span: Span, name: tree.Name, parameters: Any, body: tree.Body) -> tree.BlockDef:
+    def _block(self, span: Span, name: tree.Name, parameters: Any, body: tree.Suite) -> tree.BlockDef:
         return tree.BlockDef(span, name, parameters or (), body)
 
     def _parameters(self, span: Span, *parameters: tree.BlockParameter) -> tuple[tree.BlockParameter, ...]:
@@ -53,7 +53,7 @@ class TreeBuilder:
     def _settings(self, span: Span, section: tree.Name, *entries: Any) -> tree.Settings:
         return tree.Settings(span, section, self._start(span, *entries))
 
-    def _body(self, span: Span, *children: Any) -> tree.Body:
+    def _body(self, span: Span, *children: Any) -> tree.Suite:
         statements, after_arrow = [], False
         for child in children:
             if isinstance(child, tree.Name):
@@ -62,29 +62,26 @@ class TreeBuilder:
                 statements.append(
                     replace(child, after_arrow=after_arrow) if isinstance(child, tree.StepStmt) else child
                 )
-        return tree.Body(span, tuple(statements))
+        return tree.Suite(span, tuple(statements))
 
     def _arguments(self, span: Span, *arguments: tree.Argument) -> tuple[Span, tuple[tree.Argument, ...]]:
         return span, arguments
 
     def _call(self, span: Span, name: tree.Name, arguments: Any) -> tree.CallExpr:
-        return (
-            tree.CallExpr(name.span.to(arguments[0]), name, arguments[1])
-            if arguments
-            else tree.CallExpr(name.span, name, ())
-        )
+        last, given = arguments or (name.span, ())
+        return tree.CallExpr(name.span.to(last), name, given)
 
     _use = _call
 
-    def _scan(self, span: Span, arguments: Any, body: tree.Body) -> tree.ScanStmt:
+    def _scan(self, span: Span, arguments: Any, body: tree.Suite) -> tree.ScanStmt:
         return tree.ScanStmt(span, self._call(span, tree.Name(span.first(len("scan")), "scan"), arguments), body)
 
     def _for(self, span: Span, *children: Any) -> tree.For:
         return tree.For(span, children[:-2], *children[-2:])
 
-    def _if(self, span: Span, condition: tree.Expression, then: tree.Body, otherwise: Any) -> tree.If:
+    def _if(self, span: Span, condition: tree.Expression, then: tree.Suite, otherwise: Any) -> tree.If:
         if isinstance(otherwise, tree.If):
-            otherwise = tree.Body(otherwise.span, (tree.StepStmt(otherwise.span, otherwise),))
+            otherwise = tree.Suite(otherwise.span, (tree.StepStmt(otherwise.span, otherwise),))
         return tree.If(span, condition, then, otherwise)
 
     def _binary(self, span: Span, left: Any, operator: tree.Name, right: Any) -> tree.OperatorExpr:
@@ -101,21 +98,19 @@ class TreeBuilder:
         return tree.LiteralExpr(span, int(token.text) if whole else value)
 
     def _string(self, span: Span, token: tree.Name) -> tree.LiteralExpr:
-        return tree.LiteralExpr(
-            span, re.sub(r"\\(.)", lambda match: _ESCAPES.get(match[1], match[0]), token.text[1:-1])
-        )
+        text = re.sub(r"\\(.)", lambda match: _ESCAPES.get(match[1], match[0]), token.text[1:-1])
+        return tree.LiteralExpr(span, text)
 
     def _truth(self, span: Span, token: tree.Name) -> tree.LiteralExpr:
         return tree.LiteralExpr(span, token.text == "true")
 
-    def _name(self, span: Span, name: tree.Name) -> tree.Name:
-        return name
-
     def _list(self, span: Span, *items: tree.Expression) -> tree.ListOf:
         return tree.ListOf(span, items)
 
-    def _parenthesized(self, span: Span, inner: tree.Expression) -> tree.Expression:
+    def _name(self, span: Span, inner: tree.Expression) -> tree.Expression:
         return inner
+
+    _parenthesized = _name
 
 
 # Rules whose children are the node's fields as they stand.

@@ -26,6 +26,15 @@ class Group:
     name: str
     kind: str
 
+    @property
+    def title(self) -> str:
+        return _local(self.name)
+
+    @property
+    def notes(self) -> list[str]:
+        """What it is, unless its name says so."""
+        return [] if _is_numbered(self.name, self.kind) else [self.kind]
+
 
 @dataclass(eq=False)
 class Box:
@@ -70,7 +79,7 @@ def diagram(network: Network, depth: int | None = None) -> tuple[list[Box], list
         before = box_of.get(step.inputs[0]) if step.inputs else None
         if depth is not None and len(groups) > depth:
             group = groups[depth]
-            box = folded.setdefault(group, Box("block", _local(group.name), (), groups[:depth], notes=kind_of(group)))
+            box = folded.setdefault(group, Box("block", group.title, (), groups[:depth], notes=group.notes))
         elif before and before.groups == groups and _follows(step, before) and step.inputs[0] not in ends:
             box = before
             box.notes.append(_caption(step, network))
@@ -88,15 +97,6 @@ def diagram(network: Network, depth: int | None = None) -> tuple[list[Box], list
     for arrow in arrows:
         arrow.target.sources += [] if arrow.recurrent else [arrow.source]
     return boxes, arrows
-
-
-def kind_of(group: Group) -> list[str]:
-    """What a group is, unless its name says so."""
-    return [] if _is_numbered(group.name, group.kind) else [group.kind]
-
-
-def title_of(group: Group) -> str:
-    return _local(group.name)
 
 
 def _local(name: str) -> str:

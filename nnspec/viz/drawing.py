@@ -6,7 +6,7 @@ import math
 from collections.abc import Iterator
 
 from nnspec.graph.network import Network
-from nnspec.viz.boxes import Arrow, Box, Style, by_axes, diagram, kind_of, title_of
+from nnspec.viz.boxes import Arrow, Box, Style, by_axes, diagram
 from nnspec.viz.geometry import FRAME_HEADER, HEADING_SIZE, LABEL_ROOM, LABEL_SIZE, NOTE_SIZE, Geometry, Rectangle
 from nnspec.viz.markup import INK, MUTED, Markup, svg, tag, text, text_width
 from nnspec.viz.placement import Frame, place
@@ -62,8 +62,8 @@ def _frame(frame: Frame, area: Rectangle) -> Markup:
     return tag(
         "g",
         _rectangle(area, 10, ("white" if is_inner else "#f5f7fa", "#b8c2cf")),
-        text(title_of(frame.group), area.left + 8, middle, LABEL_SIZE, fill="#3c4a5e", font_weight="bold"),
-        [text(kind, area.right - 8, middle, LABEL_SIZE, "end", MUTED) for kind in kind_of(frame.group)],
+        text(frame.group.title, area.left + 8, middle, LABEL_SIZE, fill="#3c4a5e", font_weight="bold"),
+        [text(kind, area.right - 8, middle, LABEL_SIZE, "end", MUTED) for kind in frame.group.notes],
         class_="group",
     )
 

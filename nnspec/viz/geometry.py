@@ -6,7 +6,7 @@ import itertools
 from collections import defaultdict
 from typing import NamedTuple
 
-from nnspec.viz.boxes import Arrow, Box, by_axes, kind_of, title_of
+from nnspec.viz.boxes import Arrow, Box, by_axes
 from nnspec.viz.markup import text_width
 from nnspec.viz.placement import Frame, Grid
 from nnspec.viz.routing import Line, Routes, line_of
@@ -131,7 +131,7 @@ class Geometry:
             before[lane] = max(before[lane], FRAME_PAD * self._edges(box, "left"))
             pads[lane] = max(pads[lane], FRAME_PAD * self._edges(box, "right"))
         for frame in self._grid.frames:  # its title must end before the arrow that comes in at the centre
-            words = max(text_width(words, LABEL_SIZE) for words in (title_of(frame.group), *kind_of(frame.group)))
+            words = max(text_width(words, LABEL_SIZE) for words in (frame.group.title, *frame.group.notes))
             sizes[frame.left] = max(sizes[frame.left], 2 * words + 10)
         for arrow, corners in self._routes.corners.items():  # a label beside a box needs room too
             lane = self._grid.cells[arrow.source].lane + 1

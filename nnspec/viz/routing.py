@@ -1,6 +1,6 @@
-"""Finds each arrow's way round the boxes, and gives arrows that share a stretch a track each.
+"""Finds each arrow's path around the boxes, and gives arrows that share a stretch a track each.
 
-Ways follow a lattice whose odd lines go through the cells' centres, and whose even lines run between the cells.
+Paths follow a lattice whose odd lines go through the cells' centres, and whose even lines run between the cells.
 """
 
 from __future__ import annotations
@@ -17,8 +17,8 @@ Point = tuple[int, int]  # down, then across
 Line = tuple[int, int]  # the axis that it runs along, and its place on the other
 UP, DOWN, LEFT, RIGHT = (-1, 0), (1, 0), (0, -1), (0, 1)
 
-# What a way costs, beside 1 for each move.
-_BEND, _SHARED, _FOREIGN_GROUP, _ON_THE_LEFT, _SIDE_DOOR, _BACK_DOOR = 3, 0.6, 2, 0.3, 20, 40
+# What a path costs, beside 1 for each move.
+_BEND, _SHARED, _FOREIGN_GROUP, _ON_THE_LEFT, _SIDE_PORT, _BACK_PORT = 3, 0.6, 2, 0.3, 20, 40
 
 
 @dataclass(frozen=True)
@@ -35,11 +35,11 @@ def line_of(start: Point, end: Point) -> Line:
 
 
 def route(grid: Grid, arrows: list[Arrow]) -> Routes:
-    """The main flow goes first, and short arrows before long ones, so that they get the direct ways."""
+    """The main flow goes first, and short arrows before long ones, so that they get the direct paths."""
     router = _Router(grid)
     lengths = {arrow: _distance(router.centres[arrow.source], router.centres[arrow.target]) for arrow in arrows}
     in_turn = sorted(arrows, key=lambda arrow: (not arrow.main, lengths[arrow]))
-    corners = {arrow: _corners(router.way(arrow)) for arrow in in_turn}
+    corners = {arrow: _corners(router.path(arrow)) for arrow in in_turn}
     return Routes({arrow: corners[arrow] for arrow in arrows}, _tracks(corners))
 
 
@@ -55,7 +55,7 @@ class _Router:
             downs, acrosses = range(2 * frame.top, 2 * frame.bottom + 1), range(2 * frame.left, 2 * frame.right + 2)
             self._groups |= {(down + 1, across + 1): frame.group for down in downs for across in acrosses}
 
-    def way(self, arrow: Arrow) -> list[Point]:
+    def path(self, arrow: Arrow) -> list[Point]:
         """The cheapest, by A*."""
         start, goal = self.centres[arrow.source], self.centres[arrow.target]
         column = self._grid.column_of[arrow.target]
@@ -87,25 +87,25 @@ class _Router:
         start, goal = self.centres[arrow.source], self.centres[arrow.target]
         users = self._users[frozenset((before, point))]
         cost = 1.0
-        if arrow.source not in users or arrow.recurrent:  # else it follows a way that is there already
+        if arrow.source not in users or arrow.recurrent:  # else it follows a path that is there already
             cost += _BEND * bends + _SHARED * len(users) + _ON_THE_LEFT * (point[1] < min(start[1], goal[1]))
             cost += _FOREIGN_GROUP * (point in self._groups and self._groups[point] not in arrow.target.groups)
         if before == start:
-            cost += self._door(arrow.source, move, RIGHT if self._bridges(arrow) else None)
+            cost += self._port_cost(arrow.source, move, RIGHT if self._bridges(arrow) else None)
         if point == goal:
             side = RIGHT if self._bridges(arrow) else LEFT if len(arrow.target.sources) > 1 else None
-            cost += self._door(arrow.target, move, side)
+            cost += self._port_cost(arrow.target, move, side)
         return cost
 
     def _bridges(self, arrow: Arrow) -> bool:
         """Whether it is a skip connection across a U."""
         return not arrow.main and arrow.target in self._grid.rising and arrow.source not in self._grid.rising
 
-    def _door(self, box: Box, move: Point, sideways: Point | None) -> int:
+    def _port_cost(self, box: Box, move: Point, sideways: Point | None) -> int:
         """Arrows leave and enter a box in the direction of its column, or else by the move `sideways`."""
         if move in (LEFT, RIGHT):
-            return 0 if move == sideways else _SIDE_DOOR
-        return 0 if (move == UP) == (box in self._grid.rising) else _BACK_DOOR
+            return 0 if move == sideways else _SIDE_PORT
+        return 0 if (move == UP) == (box in self._grid.rising) else _BACK_PORT
 
 
 def _distance(first: Point, second: Point) -> int:

@@ -7,7 +7,7 @@ import pytest
 from nnspec.bundled_files import SPECS
 from nnspec.lsp.analysis import analyze
 from nnspec.lsp.context import Context
-from nnspec.lsp.hover import explain, word_round
+from nnspec.lsp.hover import explain, word_at
 from nnspec.syntax.source import Source, Span
 
 
@@ -22,5 +22,5 @@ def test_any_cut_of_a_spec_is_answered_at_any_place(name):
         assert all(place.source == source and shapes.startswith("[") for place, shapes in analysis.shapes())
         for offset in (start, *rng.choices(range(len(source.text) + 1), k=3)):
             place = Span(source, offset, offset)
-            answers += bool(Context(place).words()) + bool(explain(analysis, word_round(place)))
+            answers += bool(Context(place).words()) + bool(explain(analysis, word_at(place)))
     assert answers > 25

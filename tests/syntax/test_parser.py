@@ -75,9 +75,8 @@ def test_else_and_shortcut_may_start_a_line():
     assert [step.kind for step in Spec.from_text(text).network().steps.values()][1:] == ["relu", "tanh", "add", "gelu"]
 
 
-def test_the_tree_keeps_comments_and_exact_spans():
+def test_the_tree_keeps_exact_spans():
     file = parse(Source.of("a.nn", "# top\nnet N {\n  conv(1 + 2, pad=same) as c  # why\n}\nlet s = '#'"))
-    assert [(comment.text, comment.line) for comment in file.comments] == [("# top", 1), ("# why", 3)]
     spans = {type(node): node.span for node in tree.walk(file)}
     assert (spans[tree.StepStmt].text, spans[tree.CallExpr].text) == (
         "conv(1 + 2, pad=same) as c",
