@@ -21,6 +21,7 @@ from nnspec.cli.lsp import lsp
 from nnspec.cli.output import FAULTS, describe, say
 from nnspec.cli.predict import predict
 from nnspec.cli.train import train
+from nnspec.runtime.interrupts import interruptible
 
 app = typer.Typer(no_args_is_help=True, pretty_exceptions_enable=False, rich_markup_mode=None)
 
@@ -52,12 +53,15 @@ class _Messages(logging.Handler):
 
 
 def main(arguments: list[str] | None = None) -> None:
-    """Exits with 0; 1 for a fault in the spec, the data or the run; 2 for a wrong call; 130 after Ctrl-C."""
+    """Exits with 0; 1 for a fault in the spec, the data or the run; 2 for a wrong call; 128 + N after signal N."""
     logger, messages = logging.getLogger("nnspec"), _Messages()
     logger.setLevel(logging.INFO)
     logger.addHandler(messages)
     try:
-        app(arguments, prog_name="nnspec")
+        with interruptible():
+            app(arguments, prog_name="nnspec")
+    except KeyboardInterrupt:
+        sys.exit(130)
     except FAULTS as error:
         say(describe(error))
         sys.exit(1)

@@ -72,6 +72,8 @@ def _together(group: ProcessGroup) -> Iterator[None]:
         yield
     except KeyboardInterrupt:
         group.abort("interrupted", 130)
+    except SystemExit as stop:
+        group.abort("terminated", int(stop.code or 1))
     except FAULTS as error:
         group.abort(describe(error), 1)
     except Exception:

@@ -14,6 +14,7 @@ from nnspec.graph.network import Network
 from nnspec.ir.sources import Variable
 from nnspec.ir.tensor import Tensor
 from nnspec.resources import require_memory
+from nnspec.runtime.interrupts import interruptible
 from nnspec.runtime.minibatch import Arrays, scaling_variables
 
 CHUNK_BYTES = 64 * 2**20
@@ -34,7 +35,8 @@ class Engine:
 
     def once(self, key: Hashable, build: Callable[[], T]) -> T:
         if key not in self._compiled:
-            self._compiled[key] = build()
+            with interruptible():
+                self._compiled[key] = build()
         return self._compiled[key]
 
     def read(self, names: Iterable[str]) -> Arrays:

@@ -16,6 +16,7 @@ from nnspec.ir.program import Program
 from nnspec.ir.tensor import Tensor
 from nnspec.runtime.checks import checked_inputs
 from nnspec.runtime.engine import Engine, chunk_size
+from nnspec.runtime.interrupts import interruptible
 from nnspec.runtime.minibatch import Arrays, Minibatch, input_table, padded_rows
 
 FEW, SOME, MANY = 8, 64, 256  # besides 1, the batches that a whole data set is taken in
@@ -63,7 +64,8 @@ class Inference:
             capacity = self._backend.capacity(samples)
             batch = Minibatch(self._network, capacity, self._pixels)
             program = Program(self._select(self._network.trace(batch.inputs), batch))
-            self._programs[samples] = self._backend.compile(program), capacity
+            with interruptible():
+                self._programs[samples] = self._backend.compile(program), capacity
         return self._programs[samples]
 
     def whole(self, tables: Arrays, count: int) -> Arrays:

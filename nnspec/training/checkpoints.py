@@ -16,10 +16,10 @@ from nnspec.data.source import DataSource
 from nnspec.errors import NnspecError, itemized
 from nnspec.frontend.spec import Spec
 from nnspec.graph.nodes import LayerNode
+from nnspec.runtime.interrupts import uninterrupted
 from nnspec.runtime.minibatch import Arrays
 from nnspec.storage import loading, model_file, run_folder
 from nnspec.storage.loading import MODEL_FILE, ModelSource
-from nnspec.training.interrupts import uninterrupted
 from nnspec.training.progress import Record
 from nnspec.training.resolved import ResolvedModel, TrainKeys, resolve
 from nnspec.training.trainer import Trainer, Watcher

@@ -6,7 +6,7 @@ import os
 import sys
 import time
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from typing import Any, NoReturn, TypeVar
 
 import numpy as np
@@ -32,6 +32,7 @@ class ProcessGroup:
         self.rank: int = world.rank if world else 0
         self.size: int = world.size if world else 1
         self.leads = self.rank == 0
+        self.stop_requested = False  # whether this rank has been told to terminate
 
     def all_reduce(self, array: np.ndarray) -> None:
         """Replaces each rank's array by the sum of them all."""
@@ -85,9 +86,8 @@ class ProcessGroup:
         """Stops every rank, with one message: if the leader has met the same fault, it speaks first."""
         if not self.leads:
             time.sleep(2)
-        print(
-            message if self.leads else f"{message}\n(on rank {self.rank} of {self.size})", file=sys.stderr, flush=True
-        )
+        with suppress(OSError):  # the terminal may have closed
+            print(message if self.leads else f"{message}\n(on rank {self.rank} of {self.size})", file=sys.stderr)
         time.sleep(0.2)  # the launcher drops what it has not yet passed on
         os.dup2(os.open(os.devnull, os.O_WRONLY), 2)  # MPI would add its own account
         self._world.Abort(status)

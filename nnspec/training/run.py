@@ -4,8 +4,9 @@ from __future__ import annotations
 
 import logging
 import math
+import sys
 from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, nullcontext
 from dataclasses import dataclass
 from os import PathLike
 from pathlib import Path
@@ -16,6 +17,7 @@ from nnspec.errors import NnspecError
 from nnspec.formulas.optimizers import slot_count
 from nnspec.frontend.expectations import check_expectation
 from nnspec.runtime.engine import require_copies
+from nnspec.runtime.interrupts import interruptible, on_termination
 from nnspec.storage import model_file, run_folder
 from nnspec.storage.loading import MODEL_FILE
 from nnspec.training import checkpoints
@@ -50,12 +52,19 @@ class Run:
 def opened(
     name: str, out: str | PathLike[str] | None, resume: bool, group: ProcessGroup
 ) -> Iterator[tuple[Path, Checkpoint | None]]:
-    """The run's folder, and the checkpoint to go on from. Only the leading rank touches the folder."""
-    if group.leads:
-        with run_folder.claimed(name, None if out is None else Path(out), resume) as folder:
-            yield group.from_leader((folder, checkpoints.read(folder) if resume else None))
-    else:
-        yield group.from_leader((Path(), None))
+    """The run's folder, and the checkpoint to go on from. Only the leading rank touches the folder.
+
+    Meanwhile SIGTERM and SIGHUP raise SystemExit, so that the run is saved. Other ranks pass them on to the leader.
+    """
+
+    def terminate(number: int, frame: object) -> None:
+        group.stop_requested = True
+        if group.leads and not isinstance(sys.exception(), SystemExit):  # these signals often come twice
+            raise SystemExit(128 + number)
+
+    claim = run_folder.claimed(name, None if out is None else Path(out), resume) if group.leads else nullcontext(Path())
+    with on_termination(terminate), interruptible(), claim as folder:
+        yield group.from_leader((folder, checkpoints.read(folder) if resume and group.leads else None))
 
 
 def require_room(model: ResolvedModel) -> None:
@@ -101,7 +110,8 @@ def _run_and_save(trainer: Trainer, folder: Path, watchers: Sequence[Watcher]) -
         watchers = [*watchers, TensorBoard(folder / "tensorboard")]
     try:
         trainer.run([saver, *watchers])
-    except KeyboardInterrupt:
+        saver.save(trainer)
+    except (KeyboardInterrupt, SystemExit, OSError):  # the last may be from a terminal that has closed
         saver.save(trainer)
         log.info(f"stopped after step {trainer.progress.step:,}; go on with --resume --out {folder}")
         raise
@@ -111,7 +121,6 @@ def _run_and_save(trainer: Trainer, folder: Path, watchers: Sequence[Watcher]) -
         if (folder / MODEL_FILE).exists():
             log.info(f"the last good model is kept in {folder / MODEL_FILE}")
         raise
-    saver.save(trainer)
 
 
 def _warn_of_idle_settings(trainer: Trainer) -> None:

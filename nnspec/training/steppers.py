@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import math
+import signal
 import time
 from abc import ABC, abstractmethod
 
@@ -20,7 +21,7 @@ CALL_SECONDS = 0.1  # Ctrl-C and the progress bar are seen to between calls
 
 
 class Gradients:
-    """A batch's totals, gradients and next running statistics, as views of one flat array."""
+    """A batch's totals, gradients and next running statistics, as views of one flat array, with a cell to spare."""
 
     def __init__(self, engine: Engine, task: Task, samples: int, names: list[str]) -> None:
         self.capacity = engine.backend.capacity(samples)
@@ -30,8 +31,8 @@ class Gradients:
         self._statistics = {name for name, weight in task.network.parameters.items() if not weight.trained}
         outputs = program.outputs
         ends = np.cumsum([node.size for node in outputs.values()])
-        self.flat = np.zeros(ends[-1], np.float32)
-        parts = np.split(self.flat, ends[:-1])
+        self.flat = np.zeros(ends[-1] + 1, np.float32)
+        parts = np.split(self.flat, ends)
         self.results = {name: part.reshape(outputs[name].shape) for name, part in zip(outputs, parts)}
 
     def compute(self, batch: Batches) -> None:
@@ -100,7 +101,10 @@ class SummedSteps(Stepper):
         totals = {name: np.zeros(len(batches)) for name in self._totals}
         for step in range(len(batches)):
             self._gradients.compute(batches.some(step, step + 1))
+            self._gradients.flat[-1] = self._group.stop_requested
             self._group.all_reduce(self._gradients.flat)
+            if self._gradients.flat[-1] and not self._group.stop_requested and self._group.leads:
+                signal.raise_signal(signal.SIGTERM)
             for name, values in totals.items():
                 values[step] = self._gradients.results[name]
             if not math.isfinite(totals["loss"][step]):

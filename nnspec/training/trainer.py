@@ -16,10 +16,10 @@ from nnspec.data.splits import Epoch, Positions
 from nnspec.errors import NnspecError
 from nnspec.formulas.schedules import Clock
 from nnspec.runtime.engine import Engine
+from nnspec.runtime.interrupts import uninterrupted
 from nnspec.runtime.minibatch import Arrays, Batches
 from nnspec.training import diagnosis, steppers
 from nnspec.training.evaluation import Evaluator
-from nnspec.training.interrupts import uninterrupted
 from nnspec.training.process_group import ProcessGroup
 from nnspec.training.programs import Task
 from nnspec.training.progress import Progress, Record

@@ -6,6 +6,7 @@ import psutil
 import pytest
 from training_helpers import NOISY, arrays_of, assert_close, command, launch, wait_for_line, write_run
 
+from nnspec.storage import model_file
 from nnspec.training.process_group import ProcessGroup
 
 MPIEXEC = shutil.which("mpiexec", path=Path(sys.executable).parent) or shutil.which("mpiexec")
@@ -67,6 +68,21 @@ def test_when_one_rank_is_killed_all_stop_and_the_run_goes_on_with_batchnorm():
         status = finished(process)[0]
     assert status != 0 and len(started) == 2 and not psutil.wait_procs(started, 30)[1]
     assert "resuming" in command("train", spec, "--out", "run", "--resume", "--epochs", 2).err
+
+
+@launcher
+@pytest.mark.parametrize("told", [[0], [1], [0, 1]])
+def test_sigterm_on_any_rank_leaves_a_checkpoint(told):
+    process = ranks(2, write_run(PLAIN, "epochs = 1000000"), "--out", "run")
+    try:
+        wait_for_line(process, "epoch")
+        started = [child for child in psutil.Process(process.pid).children(recursive=True) if not child.children()]
+        for rank in told:
+            started[rank].terminate()
+    finally:
+        status, _, err = finished(process)
+    saved = model_file.read(Path("run/checkpoint.safetensors"))[1]["run"]["progress"]["step"]
+    assert status == 143 and f"stopped after step {saved:,};" in err
 
 
 def test_another_mpis_launcher_is_noticed():

@@ -91,20 +91,21 @@ def test_killed_at_random_moments_and_resumed_it_ends_the_same():
 
 
 @posix
-def test_ctrl_c_saves_and_the_folder_is_locked_until_then():
+@pytest.mark.parametrize("number", [signal.SIGINT, signal.SIGTERM, signal.SIGHUP])
+def test_a_signal_saves_and_the_folder_is_locked_until_then(number):
     spec = write_run(NOISY, "epochs = 1000000")
     with launch(
-        "train", spec, "--out", "run", *ONE, preexec_fn=lambda: signal.signal(signal.SIGINT, signal.SIG_DFL)
+        "train", spec, "--out", "run", *ONE, preexec_fn=lambda: signal.signal(number, signal.SIG_DFL)
     ) as process:
         try:
             wait_for_line(process, "epoch")
             second = command("train", spec, "--out", "run", "--resume")
-            process.send_signal(signal.SIGINT)
+            process.send_signal(number)
             said = process.communicate(timeout=60)[1]
         finally:
             process.kill()
     assert second.status == 1 and "in use" in second.err
-    assert process.returncode == 130 and "--resume" in said and "Traceback" not in said
+    assert process.returncode == 128 + number and "--resume" in said and "Traceback" not in said
     step = said.split("stopped after step ")[1].split(";")[0]
     assert f"after step {step}" in command("train", spec, "--out", "run", "--resume", "--epochs", 1, *ONE).err
 
