@@ -29,6 +29,7 @@ from nnspec.runtime.predictions import PARTS, Answers, Layers
 from nnspec.storage import loading, model_file
 from nnspec.storage.loading import ModelSource
 from nnspec.storage.pretrained import Pretrained
+from nnspec.storage.run_folder import TrackedFolder
 from nnspec.training import checkpoints, fitting, run
 from nnspec.training.baselines import no_change
 from nnspec.training.process_group import ProcessGroup
@@ -77,6 +78,7 @@ class Model:
         self.is_trained = source.weights is not None or spec.train.init_from is not None
         self._source, self._threads, self._shows_progress = source, threads and int(threads), progress
         self._keys = {key: value for key, value in keys.items() if value is not None}
+        self._folder = TrackedFolder.of(source.folder) if source.folder and not spec.has_data else None
         self._lock, self._progress = ModelLock(), Progress()
         self._resolved: ResolvedModel | None = None  # until the first `fit`, if only that can give the sizes
         self._dataset: Dataset | None = None
@@ -318,7 +320,7 @@ class Model:
     def _samples(self, data: Any, y: Any, targets: bool) -> tuple[Samples, str]:
         """The samples, and what to call them. Without data, they are the model's own that it has seen least of."""
         if data is None:
-            folder = None if self.spec.has_data else self._source.folder
+            folder = self._folder and self._folder.path
             dataset = run.recorded_dataset(folder, self.resolved, self._shows_progress) if folder else self.dataset
             part = next(name for name in PARTS if dataset.splits.get(name))
             if not targets:

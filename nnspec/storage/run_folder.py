@@ -2,12 +2,15 @@
 
 from __future__ import annotations
 
+import glob
 import itertools
 import json
+import logging
+import os
 import re
 from collections.abc import Iterator
-from contextlib import contextmanager, suppress
-from dataclasses import asdict
+from contextlib import ExitStack, contextmanager, suppress
+from dataclasses import asdict, dataclass
 from pathlib import Path
 from typing import Any
 
@@ -16,67 +19,135 @@ from nnspec.errors import NnspecError
 from nnspec.storage.loading import MODEL_FILE
 from nnspec.storage.model_file import write_atomically
 
+log = logging.getLogger(__name__)
 CHECKPOINT, METRICS, REPORT, RECORD, LOCK = "checkpoint.safetensors", "metrics.csv", "report.html", "run.json", ".lock"
 RUNS = Path("runs")
 
 
+class InUseError(NnspecError):
+    """Another process has locked the folder."""
+
+
 @contextmanager
 def claimed(name: str, out: Path | None, resume: bool) -> Iterator[Path]:
-    """The folder, locked. If it was made here and nothing was saved in it, it is removed again."""
-    from filelock import FileLock, Timeout
-
-    is_new = not (out and out.exists())
-    folder = out or (_latest(name) if resume else None) or _fresh(name)
-    if folder.is_file():
-        raise NnspecError(f"{folder} is a file, but a run needs a folder")
-    folder.mkdir(parents=True, exist_ok=True)
-    lock = FileLock(folder / LOCK, blocking=False)
-    try:
-        lock.acquire()
-    except Timeout:
-        raise NnspecError(f"{folder} is in use by another training", "wait for it, or choose another --out") from None
-    try:
-        _refuse_to_overwrite(folder, resume)
+    """The run's folder, locked. Unless `out` names one, it is runs/NAME, from where an earlier run is moved aside."""
+    folder = out or (_latest(name) if resume else None)
+    with ExitStack() as stack:
+        try:
+            folder = stack.enter_context(_locked(folder, resume) if folder else _plain(name))
+        except (InUseError, OSError):
+            if folder:
+                raise
+            folder = stack.enter_context(_locked(_numbered(name), resume, is_new=True))
+            log.warning(f"{RUNS / name} is in use or cannot be moved, so this run is saved in {folder}")
         for partial in folder.glob(".*.partial"):  # left by a kill
             partial.unlink()
         yield folder
-    finally:
-        if is_new and [path.name for path in folder.iterdir()] == [LOCK]:
-            with suppress(OSError):
+
+
+@contextmanager
+def _plain(name: str) -> Iterator[Path]:
+    """If the new run saves nothing, the earlier one gets its name back."""
+    plain = RUNS / name
+    with ExitStack() as stack:
+        if _run_files(plain):
+            with _lock(plain):
+                aside = _numbered(name)
+                stack.callback(_remove_if_empty, aside)
+                plain.replace(aside)
+            log.info(f"the earlier run is kept as {aside}")
+            stack.callback(_move_back, aside, plain)
+        yield stack.enter_context(_locked(plain, resume=False))
+
+
+def _move_back(aside: Path, plain: Path) -> None:
+    if aside.exists() and not plain.exists():
+        with suppress(OSError, InUseError), _lock(aside):
+            aside.rename(plain)
+            log.info(f"nothing was saved, so {plain} is the earlier run again")
+
+
+@contextmanager
+def _locked(folder: Path, resume: bool, is_new: bool = False) -> Iterator[Path]:
+    """If the folder is new and nothing was saved in it, it is removed again."""
+    if folder.is_file():
+        raise NnspecError(f"{folder} is a file, but a run needs a folder")
+    is_new = is_new or not folder.exists()
+    folder.mkdir(parents=True, exist_ok=True)
+    with _lock(folder):
+        try:
+            _refuse_to_overwrite(folder, resume)
+            yield folder
+        finally:
+            if is_new and [path.name for path in folder.iterdir()] == [LOCK]:
                 (folder / LOCK).unlink()
-                folder.rmdir()
-        lock.release()
+                _remove_if_empty(folder)
+
+
+@contextmanager
+def _lock(folder: Path) -> Iterator[None]:
+    from filelock import FileLock, Timeout
+
+    try:
+        lock = FileLock(folder / LOCK, blocking=False).acquire()
+    except Timeout:
+        raise InUseError(f"{folder} is in use by another training", "wait for it, or choose another --out") from None
+    with lock:
+        yield
+
+
+def _remove_if_empty(folder: Path) -> None:
+    with suppress(OSError):
+        folder.rmdir()
+
+
+def _run_files(folder: Path) -> list[str]:
+    return [name for name in (CHECKPOINT, MODEL_FILE, METRICS, REPORT, RECORD) if (folder / name).exists()]
 
 
 def _refuse_to_overwrite(folder: Path, resume: bool) -> None:
-    held = [name for name in (CHECKPOINT, MODEL_FILE, METRICS, REPORT, RECORD) if (folder / name).exists()]
-    if held and not resume:
+    files = _run_files(folder)
+    if files and not resume:
         raise NnspecError(f"{folder} already holds a run", "go on with it by adding --resume, or choose another --out")
-    if held and CHECKPOINT not in held:
-        raise NnspecError(f"{folder} holds {held[0]}, but no {CHECKPOINT} to resume from", "choose another --out")
+    if files and CHECKPOINT not in files:
+        raise NnspecError(f"{folder} holds {files[0]}, but no {CHECKPOINT} to resume from", "choose another --out")
 
 
-def _fresh(name: str) -> Path:
+def _numbered(name: str) -> Path:
+    """A new folder runs/NAME-N, with a higher number than any there."""
     RUNS.mkdir(exist_ok=True)
-    for number in itertools.count(_numbers(name)[-1] + 1 if _numbers(name) else 1):
+    for number in itertools.count(max(_folders(name), default=0) + 1):
         with suppress(FileExistsError):
-            _numbered(name, number).mkdir()
+            (folder := RUNS / f"{name}-{number}").mkdir()
             break
-    return _numbered(name, number)
+    return folder
 
 
 def _latest(name: str) -> Path | None:
-    folders = [_numbered(name, number) for number in _numbers(name)]
-    return folders[-1] if folders else None
+    """The folder that was last written to."""
+    return max((path for _, path in sorted(_folders(name).items())), key=os.path.getmtime, default=None)
 
 
-def _numbered(name: str, number: int) -> Path:
-    return RUNS / (name if number == 1 else f"{name}-{number}")
+def _folders(name: str) -> dict[int, Path]:
+    matches = {path: re.fullmatch(rf"{re.escape(name)}(?:-([1-9]\d*))?", path.name) for path in RUNS.glob("*")}
+    return {int(match[1] or 0): path for path, match in matches.items() if match}
 
 
-def _numbers(name: str) -> list[int]:
-    matches = (re.fullmatch(rf"{re.escape(name)}(?:-([1-9]\d*))?", path.name) for path in RUNS.glob("*"))
-    return sorted(int(match[1] or 1) for match in matches if match)
+@dataclass(frozen=True)
+class TrackedFolder:
+    """A run's folder, which is found again after a newer run has taken its name."""
+
+    given: Path
+    inode: int
+
+    @classmethod
+    def of(cls, folder: Path) -> TrackedFolder:
+        return cls(folder, folder.stat().st_ino)
+
+    @property
+    def path(self) -> Path:
+        candidates = [self.given, *self.given.parent.glob(f"{glob.escape(self.given.name)}-*")]
+        return next((path for path in candidates if path.exists() and path.stat().st_ino == self.inode), self.given)
 
 
 def record_data(folder: Path, data: DataSettings, seed: int, fingerprint: dict[str, str]) -> None:

@@ -20,6 +20,7 @@ from nnspec.runtime.engine import require_copies
 from nnspec.runtime.interrupts import interruptible, on_termination
 from nnspec.storage import model_file, run_folder
 from nnspec.storage.loading import MODEL_FILE
+from nnspec.storage.run_folder import TrackedFolder
 from nnspec.training import checkpoints
 from nnspec.training.checkpoints import Checkpoint, CheckpointWriter
 from nnspec.training.process_group import ProcessGroup
@@ -33,10 +34,14 @@ log = logging.getLogger(__name__)
 
 @dataclass(frozen=True)
 class Run:
-    folder: Path
+    location: TrackedFolder
     history: list[Record]
     trainer: Trainer
     metrics: dict[str, float]  # what the spec's `expect` lines are checked against
+
+    @property
+    def folder(self) -> Path:
+        return self.location.path
 
     @property
     def model(self) -> Path:
@@ -64,7 +69,7 @@ def opened(
 
     claim = run_folder.claimed(name, None if out is None else Path(out), resume) if group.leads else nullcontext(Path())
     with on_termination(terminate), interruptible(), claim as folder:
-        yield group.from_leader((folder, checkpoints.read(folder) if resume and group.leads else None))
+        yield folder, group.from_leader(checkpoints.read(folder) if resume and group.leads else None)
 
 
 def require_room(model: ResolvedModel) -> None:
@@ -89,7 +94,7 @@ def train(trainer: Trainer, folder: Path, checkpoint: Checkpoint | None, watcher
     if trainer.best:
         trainer.engine.write(trainer.best)
     metrics = _metrics(trainer) if trainer.settings.expectations else {}
-    return Run(folder, trainer.progress.history, trainer, metrics)
+    return Run(TrackedFolder.of(folder), trainer.progress.history, trainer, metrics)
 
 
 def recorded_dataset(folder: Path, model: ResolvedModel, shows_progress: bool) -> Dataset:

@@ -123,7 +123,7 @@ def test_compile_writes_the_module_that_trains():
 
 def test_the_profile_covers_the_steps_and_leaves_the_model_alone():
     plain = command("train", write_run(), "--json", "--threads", 1).json
-    timed = command("train", "net.nn", "--json", "--threads", 1, "--profile").json
+    timed = command("train", "net.nn", "--json", "--threads", 1, "--profile", "--out", "timed").json
     rows = {row["step"]: row for row in timed["profile"]["steps"]}
     assert rows["conv1"]["multiply_adds"] > 0 and rows["dense1"]["backward_seconds"] > 0
     assert Path(plain["model"]).read_bytes() == Path(timed["model"]).read_bytes()

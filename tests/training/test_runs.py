@@ -43,13 +43,59 @@ def test_the_model_is_the_epoch_with_the_best_validation_loss():
 
 def test_a_run_is_never_overwritten():
     spec = write_run(NOISY, "epochs = 1")
-    assert [command("train", spec, *ONE).out.strip() for _ in range(2)] == [
-        str(Path("runs", name, "model.safetensors")) for name in ("net", "net-2")
-    ]
+    command("train", spec, *ONE)
     refused = command("train", spec, "--out", "runs/net")
     assert refused.status == 1 and "--resume" in refused.err
     Path("runs/net/checkpoint.safetensors").unlink()
     assert "no checkpoint.safetensors" in command("train", spec, "--out", "runs/net", "--resume").err
+
+
+def runs():
+    """The width of each run's network, by its folder's name."""
+    return {folder.name: len(nnspec.load(folder).weights["conv1.bias"]) for folder in Path("runs").iterdir()}
+
+
+def write_width(width, *keys):
+    return write_run(NOISY.replace("conv(3", f"conv({width}"), "epochs = 1", *keys)
+
+
+def test_the_newest_run_has_the_plain_name_and_earlier_ones_are_kept():
+    for width in 3, 2, 4:
+        assert command("train", write_width(width), *ONE).out.strip() == str(Path("runs/net/model.safetensors"))
+    assert runs() == {"net": 4, "net-1": 3, "net-2": 2}
+    assert "resuming" in command("train", "net.nn", "--resume", "--epochs", 2, *ONE).err
+    assert runs() == {"net": 4, "net-1": 3, "net-2": 2}
+
+
+def test_a_run_that_saves_nothing_gives_the_name_back():
+    command("train", write_width(3), *ONE)
+    assert command("train", write_width(2, "optimizer = adam(1e30)"), *ONE).status == 1
+    assert runs() == {"net": 3}
+
+
+def test_a_run_that_is_going_on_is_not_moved():
+    class Rival(Watcher):
+        def recorded(self, trainer, record):
+            outcomes.append(command("train", write_width(2), *ONE))
+
+    outcomes = []
+    nnspec.load(write_width(3), threads=1).train(watchers=[Rival()])
+    assert "warning" in outcomes[0].err and "net-1" in outcomes[0].out and runs() == {"net": 3, "net-1": 2}
+
+
+def test_in_python_a_run_and_its_model_follow_their_folder():
+    first = nnspec.load(write_width(3), threads=1).train()
+    loaded = nnspec.load(first.folder, threads=1)
+    second = nnspec.load(write_width(2, "seed = 1"), threads=1).train()
+    assert (first.folder, second.folder) == (Path("runs/net-1"), Path("runs/net"))
+    assert loaded.evaluate()["loss"] == first.history[0]["val_loss"]
+
+
+def test_resuming_finds_a_newer_run_under_a_number():
+    command("train", write_width(3), *ONE)
+    command("train", write_width(2), "--out", "runs/net-2", *ONE)
+    os.utime("runs/net", (0, 0))
+    assert "net-2" in command("train", "net.nn", "--resume", *ONE).out
 
 
 def test_a_run_that_never_starts_leaves_no_folder():
