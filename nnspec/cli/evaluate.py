@@ -48,7 +48,7 @@ def eval_(
 def _print_details(name: str, details: dict[str, Any]) -> None:
     if columns := details.get("per_column"):
         print()
-        print_table([name or "column", "rmse", "mae", "r2"], (list(row.values()) for row in columns))
+        _print_records(name, columns)
     classes = details.get("per_class", [])
     labels = [_label(row["class"]) for row in classes]
     if 0 < len(classes) <= WIDEST_MATRIX:
@@ -57,14 +57,16 @@ def _print_details(name: str, details: dict[str, Any]) -> None:
         print_table([f"{name} true \\ predicted".strip(), *labels], rows)
     if classes:
         print()
-        shown = list(zip(labels, classes))
         if len(classes) > MOST_CLASSES:
             print(f"The {MOST_CLASSES} classes with the lowest recall; --json has all {len(classes):,}.")
-            shown = sorted((pair for pair in shown if pair[1]["count"]), key=lambda pair: pair[1]["recall"])[
-                :MOST_CLASSES
-            ]
-        rows = ([label, *list(row.values())[1:]] for label, row in shown)
-        print_table([name or "class", "count", "precision", "recall", "f1"], rows)
+            classes = sorted((row for row in classes if row["count"]), key=lambda row: row["recall"])[:MOST_CLASSES]
+        _print_records(name, classes)
+
+
+def _print_records(name: str, records: list[dict[str, Any]]) -> None:
+    """The first entry of each record names it."""
+    title, *figures = records[0]
+    print_table([name or title, *figures], ([_label(first), *rest] for first, *rest in map(dict.values, records)))
 
 
 def _label(name: object) -> str:

@@ -33,6 +33,9 @@ def predict(
     json: Json = False,
 ) -> None:
     """Predict for each sample, as CSV in the data's order."""
+    from nnspec.cli.prediction_table import write_table
+    from nnspec.storage.model_file import write_atomically
+
     if data and values is not None:
         raise typer.BadParameter("give DATA or --values, not both")
     given = data if values is None else _parsed(values)
@@ -41,13 +44,11 @@ def predict(
     warn_if_untrained(opened, model)
     answers = opened.answer(given, layer)
     if output:
-        from nnspec.storage.model_file import write_atomically
-
         write_atomically(output, _file(opened, answers, layer, output.suffix.lower()))
     if json:
         print_json(_as_json(opened, answers))
     elif not output:
-        _write_table(sys.stdout, opened, answers, layer)
+        write_table(sys.stdout, opened, answers, layer)
 
 
 def _parsed(values: str) -> Any:
@@ -72,9 +73,11 @@ def _as_json(model: Model, answers: Answers) -> dict[str, Any]:
 def _file(model: Model, answers: Answers, layer: str | None, suffix: str) -> bytes:
     import numpy as np
 
+    from nnspec.cli.prediction_table import write_table
+
     if suffix not in (".npy", ".npz"):
         text = io.StringIO()
-        _write_table(text, model, answers, layer)
+        write_table(text, model, answers, layer)
         return text.getvalue().encode()
     codings = {} if layer else model.preprocessing.targets
     arrays: dict[str, Any] = {
@@ -88,11 +91,3 @@ def _file(model: Model, answers: Answers, layer: str | None, suffix: str) -> byt
     else:
         raise NnspecError(f"a .npy file holds one array, but there are {len(arrays)} outputs", "write a .npz file")
     return content.getvalue()
-
-
-def _write_table(stream: Any, model: Model, answers: Answers, layer: str | None) -> None:
-    from nnspec.cli.prediction_table import columns
-    from nnspec.data.csv_output import write_csv
-
-    found = columns(model, answers, layer)
-    write_csv(stream, (title for title, _ in found), zip(*(cells for _, cells in found)))

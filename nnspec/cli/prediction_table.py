@@ -1,6 +1,9 @@
-"""The columns of `predict`'s CSV."""
+"""`predict`'s CSV, which a spreadsheet can open safely."""
 
+import csv
+import re
 from collections.abc import Iterable, Iterator, Sequence
+from typing import IO
 
 import numpy as np
 
@@ -9,9 +12,20 @@ from nnspec.model import Model
 from nnspec.runtime.predictions import Answers
 
 Column = tuple[str, Iterable[object]]
+_FORMULA = re.compile(r"(?![+-]?(\d+\.?\d*|\.\d+)([eE][+-]?\d+)?\Z)(\s*[=+\-@]|[\t\r])")  # but not a number
 
 
-def columns(model: Model, answers: Answers, layer: str | None) -> list[Column]:
+def write_table(stream: IO[str], model: Model, answers: Answers, layer: str | None) -> None:
+    titles, cells = zip(*_columns(model, answers, layer))
+    csv.writer(stream, lineterminator="\n").writerows(map(_as_text, row) for row in (titles, *zip(*cells)))
+
+
+def _as_text(cell: object) -> object:
+    """An apostrophe in front keeps a spreadsheet from running the cell as a formula."""
+    return "'" + cell if isinstance(cell, str) and _FORMULA.match(cell) else cell
+
+
+def _columns(model: Model, answers: Answers, layer: str | None) -> list[Column]:
     samples = answers.samples
     found: list[Column] = [(samples.label_name or "id", samples.labels)] if samples.labels else []
     if layer:
@@ -23,8 +37,8 @@ def columns(model: Model, answers: Answers, layer: str | None) -> list[Column]:
             found.append((f"{prefix}prediction", ["".join(map(str, np.atleast_1d(row))) for row in predictions]))
             continue
         found += _spread(f"{prefix}prediction", predictions, coding.columns if coding else ())
-        if coding and coding.classes and len(output.shape) == 1 and output.activation != "step":
-            found += _per_class(prefix, coding, answers.outputs[output.name], bool(output.activation))
+        if coding and coding.classes and len(output.shape) == 1 and (output.probabilities or not output.activation):
+            found += _per_class(prefix, coding, answers.outputs[output.name], output.probabilities)
     return found
 
 
