@@ -126,7 +126,7 @@ def test_several_outputs_each_get_their_section():
     x -> flatten as flat -> dense(3) -> sigmoid -> output tags
     flat -> dense(1) -> output size"""
     report = report_of(body, 'path = "d.npz"')
-    assert {"Confusion: mask", "Confusion: tags", "Predictions: size"} <= set(Page(report).words)
+    assert {"Confusion: mask", "Labels: tags", "Predictions: size"} <= set(Page(report).words)
     assert len(images(section(report, "Worst mistakes"))) == 3 * 3
 
 
