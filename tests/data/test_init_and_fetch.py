@@ -123,6 +123,24 @@ def test_several_yes_or_no_targets_get_a_sigmoid_each(nnspec, options, last):
     assert f"{last}\n}}" in Path(nnspec("init", "--data", data, "--target", "p", "--target", "q", *options)).read_text()
 
 
+@pytest.mark.parametrize(
+    ("options", "lines"),
+    [
+        (
+            ["--missing", "-1", "--missing", "?", "--group", "", "--numeric", "n"],
+            ['missing = ["-1", "?"]', "group = []"],
+        ),
+        (["--window", "2", "--time", "n", "--gaps", "fill"], ['time = "n"', 'gaps = "fill"']),
+    ],
+)
+def test_options_that_settle_doubt_become_keys(nnspec, options, lines):
+    data = write(Path("t.csv"), csv_text([["n", "x", "y"]] + [[n, n % 5 - 1, n / 7] for n in range(60)]))
+    spec = nnspec("init", "--data", data, *options)
+    assert all(line in Path(spec).read_text() for line in lines)
+    run = Path(nnspec("train", spec, "--epochs", "1", "--set", "data.missing=-1")).parent
+    assert "rmse" in nnspec("eval", run)
+
+
 @pytest.fixture
 def served(tmp_path, monkeypatch):
     """The only file of the only data set, and its server's address."""

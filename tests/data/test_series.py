@@ -205,6 +205,7 @@ def _clock_change(start, step, count, change):
     ("times", "following"),
     [
         (_working_days(28), "2024-01-29"),
+        (sorted([*_working_days(112), date(2024, 2, 3)]), "2024-04-22"),
         ([day for day in _working_days(112) if day not in (date(2024, 3, 29), date(2024, 4, 1))], "2024-04-22"),
         ([f"{day} {hour}:30" for day in _working_days(21) for hour in range(9, 17)], "2024-01-22 09:30:00"),
         ([moment - timedelta(1) for moment in MONTHS[:40:3]], "1953-06-30"),
@@ -224,3 +225,11 @@ def test_an_earlier_model_without_a_spacing_takes_rows_as_they_come(series):
     before, path = series(times, gaps="ignore")
     assert series(times, inherited=stored(before))[0].fingerprint == before.fingerprint
     assert len(encode(stored(before), path).split) == 36
+
+
+def test_a_spreadsheets_serial_times_and_units_are_read_like_the_training_file(series, tmp_path):
+    model = stored(series(HOURS, name="time")[0])
+    rows = [[f"{45321 + hour / 24:.5f}", f"{hour} kW"] for hour in (0, 1, 2, 4, 5, 6)]
+    samples = encode(model, write(tmp_path / "new.csv", csv_text([["time", "sales"], ["", "kW"], *rows])))
+    assert fed(samples.split)[0][..., 0].tolist() == [[4, 5, 6]]
+    assert warned(samples, "a gap of 1 row") and warned(samples, "in kW too")

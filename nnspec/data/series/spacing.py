@@ -20,6 +20,7 @@ class Spacing:
     step: float
     closed: tuple[tuple[float, float], ...] = ()
     holidays: bool = False
+    has_dates: bool = False
 
     @classmethod
     def of(cls, times: np.ndarray, are_dates: bool) -> "Spacing | None":
@@ -30,7 +31,7 @@ class Spacing:
         short = np.quantile(intervals[intervals > 0], 0.25, method="lower")
         single = intervals[abs(intervals / short - 1) <= _TOLERANCE]
         step = float(single.mean() if short > 27 * DAY else np.median(single))  # months differ in length
-        spacing = cls(step, _closed(times, step) if are_dates and step < 1.1 * DAY else ())
+        spacing = cls(step, _closed(times, step) if are_dates and step < 1.1 * DAY else (), has_dates=are_dates)
         steps = np.diff(spacing.open_time(times)) / step
         if len(single) < _FEWEST_STEPS or np.mean(abs(steps - steps.round()) <= _TOLERANCE) < 0.9:
             return None
@@ -45,12 +46,12 @@ class Spacing:
             result -= weeks * length + np.minimum(rest, length)
         return result
 
-    def positions(self, times: np.ndarray, are_dates: bool) -> np.ndarray:
+    def positions(self, times: np.ndarray) -> np.ndarray:
         """Counts the steps, missing ones included. Rows with the same time still take a step each."""
         steps = np.clip((np.diff(self.open_time(times)) / self.step).round(), 1, 2**31).astype(np.int64)
         if self.holidays:
             steps[steps <= 1 + _LONGEST_HOLIDAY] = 1
-        if are_dates and self.step <= 2 * HOUR:
+        if self.has_dates and self.step <= 2 * HOUR:
             steps[_clocks_go_forward(times, self.step)] = 1
         return np.r_[0, np.cumsum(steps)]
 
@@ -66,7 +67,9 @@ class Spacing:
 
 def _closed(times: np.ndarray, step: float) -> tuple[tuple[float, float], ...]:
     """It takes a few days to tell a night from an outage, and a few weeks to tell a weekend from one."""
-    span, phases = np.ptp(times), np.unique(times % WEEK)
+    span, weekdays = np.ptp(times), (times % WEEK // DAY).astype(int)
+    rows = np.bincount(weekdays)
+    phases = np.unique(times[rows[weekdays] > rows.max() / 10] % WEEK)  # one working Saturday does not open them all
     if span < 8 * WEEK:  # too short to have seen every hour of every day
         days = np.unique(phases // DAY) if span >= 2 * WEEK else np.arange(7)
         phases = np.add.outer(DAY * days, np.unique(phases % DAY)).ravel()

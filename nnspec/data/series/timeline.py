@@ -25,7 +25,7 @@ class Timeline:
         self.order = self.positions = np.arange(count)
         if not columns:
             return
-        self._read, title = read_times(columns), self._columns[0].title
+        self._read, title = read_times(columns, bool(spacing and spacing.has_dates)), self._columns[0].title
         times = min(self._read.readings, key=self._unevenness)
         if times[0] > times[-1]:  # newest first, and so too among rows with the same time
             self.order = self.order[::-1]
@@ -43,7 +43,7 @@ class Timeline:
             help = "give it rows that are as far apart as those were"
             raise NnspecError(f"{title}: the rows are closer in time than those that the model was trained on", help)
         if self.spacing:
-            self.positions = self.spacing.positions(self._times, self._read.are_dates)
+            self.positions = self.spacing.positions(self._times)
 
     def _unevenness(self, times: np.ndarray) -> float:
         intervals = np.diff(np.unique(times))

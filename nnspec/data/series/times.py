@@ -56,9 +56,7 @@ def find_time_columns(columns: Sequence[Column]) -> TimeColumns:
         if len(column.values) == column.table.count:
             return {"date": column}
     for unit in _finer_units(found):
-        if unit in named and not (unit == "week" and {"month", "day"} <= set(named)):
-            if unit == "quarter" and "month" in named:
-                continue
+        if unit in named and _refines(unit, found, named):
             found[unit] = named[unit]
             if len(np.unique(read_times(found).readings[0])) == named[unit].table.count:
                 break
@@ -88,18 +86,28 @@ def _finer_units(found: TimeColumns) -> list[str]:
     return units[units.index(list(found)[-1].replace("date", "day")) + 1 :] if found else []
 
 
+def _refines(unit: str, found: TimeColumns, named: TimeColumns) -> bool:
+    """A clock needs a day to belong to. Months do better than quarters, and their days better than weeks."""
+    if unit in ("hour", "minute", "second"):
+        return list(found)[-1] in {"hour": ("date", "day"), "minute": ("hour",), "second": ("minute",)}[unit]
+    return not (unit == "quarter" and "month" in named) and not (unit == "week" and {"month", "day"} <= set(named))
+
+
 def _unit_of(column: Column) -> str:
-    if column.kind == "text" and all(map(_CLOCK.fullmatch, column.values)):
+    if column.kind == "text" and not column.missing.any() and all(map(_CLOCK.fullmatch, column.values)):
         return "hour"
     name = name_words(column)
     unit = next((unit for unit, names in _UNIT_NAMES.items() if re.fullmatch(f"(.* )?({names})", name)), "")
-    if unit == "year" or not unit or column.kind not in ("number", "text") or " per " in name:
-        return unit if unit == "year" and _is_years(column) else ""
+    if not unit or column.kind not in ("number", "text") or " per " in name:
+        return ""
+    if unit == "year":
+        return unit if _is_years(column) else ""
     with suppress(NnspecError):
         values = _part(unit, column)
         most = {"quarter": 4, "month": 12, "week": 53, "day": 366, "hour": 24}.get(unit, 60)
         is_weekday = unit == "day" and values.max() <= 7 < len(values) / 4
-        return unit if values.min() >= 0 and values.max() <= most and not is_weekday else ""
+        is_count = column.kind == "text" or unit == "hour" or not (values % 1).any()
+        return unit if values.min() >= 0 and values.max() <= most and is_count and not is_weekday else ""
     return ""
 
 
@@ -119,12 +127,12 @@ def _is_sorted(values: np.ndarray) -> bool:
     return bool((np.diff(values) >= 0).all() or (np.diff(values) <= 0).all())
 
 
-def read_times(columns: TimeColumns) -> Times:
+def read_times(columns: TimeColumns, expects_dates: bool = False) -> Times:
     for column in columns.values():
         if column.missing[column.codes()].any():
             raise NnspecError(f"{column.cell(column.missing)} is missing, so this row has no place in the series")
     if set(columns) == {"year"} or "date" in columns:
-        times = _read_column(next(iter(columns.values())))
+        times = _read_column(next(iter(columns.values())), expects_dates)
     else:
         times = Times([_calendar_dates(columns)])
     clock = [_SECONDS[unit] * _part(unit, columns[unit]) for unit in ("hour", "minute", "second") if unit in columns]
@@ -168,7 +176,7 @@ def _part(unit: str, column: Column) -> np.ndarray:
     return values[column.codes()]
 
 
-def _read_column(column: Column) -> Times:
+def _read_column(column: Column, expects_dates: bool) -> Times:
     if column.kind == "date":
         return _read_dates(column)
     if column.kind == "text":
@@ -176,8 +184,8 @@ def _read_column(column: Column) -> Times:
     if (dates := _compact_dates(column)) is not None:
         return Times([dates])
     numbers = column.numbers()
-    if column.is_dates:
-        return Times([DAY * (numbers - _SERIAL_EPOCH)], unit=DAY, origin=-DAY * _SERIAL_EPOCH)
+    if column.is_dates or (expects_dates and column.may_be_serial_dates):
+        return Times([(DAY * (numbers - _SERIAL_EPOCH)).round()], unit=DAY, origin=-DAY * _SERIAL_EPOCH)
     for unit in 1, 1e-3, 1e-6, 1e-9:  # a Unix timestamp
         if unit * numbers.min() > 3e8 and unit * numbers.max() < 5e9:
             return Times([unit * numbers], unit=unit)

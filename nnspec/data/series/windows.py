@@ -69,7 +69,7 @@ def all_windows(schema: Schema, columns: Columns, rows: Part, warnings: list[str
     time = _stored_time(schema, columns)
     if schema.time and not time and columns.table.separator:
         warnings.append(f"{rows.origin.name} has no column {schema.time!r}, so its rows are taken in the order given")
-    spacing = Spacing(schema.step, schema.closed, schema.holidays) if schema.step else None
+    spacing = Spacing(schema.step, schema.closed, schema.holidays, schema.has_dates) if schema.step else None
     timeline = Timeline(len(rows.rows), time, spacing, False, warnings)
     return _windows(schema, timeline, rows, range(len(rows.rows)), warnings, past_end=not rows.targets)
 

@@ -206,9 +206,14 @@ class Column:
     @property
     def is_dates(self) -> bool:
         """Written as dates, or as a spreadsheet's serial numbers in a column named for them."""
-        if DATE_NAME.search(self.name) and len(days := self.whole_numbers):
-            return bool(_SERIAL_DATES[0] < days.min() and days.max() < _SERIAL_DATES[1])
-        return self.kind == "date"
+        return self.kind == "date" or (bool(DATE_NAME.search(self.name)) and self.may_be_serial_dates)
+
+    @property
+    def may_be_serial_dates(self) -> bool:
+        with suppress(NnspecError):
+            if self.kind == "number":
+                return bool(_SERIAL_DATES[0] < np.nanmin(days := self.numbers()) and np.nanmax(days) < _SERIAL_DATES[1])
+        return False
 
 
 class Columns(list[Column]):

@@ -52,7 +52,7 @@ class FeatureReader:
                 known = category_finder(feature.categories)
                 self._lookups[number] = np.where(column.missing, np.nan, [known.find(text) for text in column.texts])
             elif not column.is_plain:
-                self._lookups[number] = column.number_of_code(feature.unit, help)
+                self._lookups[number] = column.number_of_code(_unit(feature, column), help)
 
     def values(self, rows: np.ndarray) -> np.ndarray:
         """A number, or a category's position, for each column; NaN where missing."""
@@ -108,6 +108,8 @@ class FeatureReader:
                 rows_with = f"{counted(len(codes), 'row')} with a category that training did not see"
                 rows_with += "" if feature.complete else " often"
                 warnings.append(f"{column.title}: {rows_with} ({names}), read as all zeros")
+            if feature.kind == "number" and (unit := _unit(feature, column)) != feature.unit:
+                warnings.append(f"{column.title}: the training rows had no unit, and are taken to be in {unit} too")
             if feature.range:
                 low, high = feature.range
                 if found.low[number] < 2 * low - high or found.high[number] > 2 * high - low:
@@ -118,8 +120,17 @@ class FeatureReader:
         return warnings
 
 
+def _unit(feature: Feature, column: Column) -> str:
+    """That of the training rows; or, if they had none, one that all the cells have. But 45% may be 45 or 0.45."""
+    if feature.unit or column.unit in ("", "%") or not all(column.unit in text for text in column.values):
+        return feature.unit
+    return column.unit
+
+
 def _far_outside(feature: Feature, column: Column, rows: np.ndarray, low: float, high: float) -> str:
-    values = (column.numbers() if column.is_plain else column.number_of_code(feature.unit)[column.codes()])[rows]
+    values = (column.numbers() if column.is_plain else column.number_of_code(_unit(feature, column))[column.codes()])[
+        rows
+    ]
     far = np.flatnonzero((values < 2 * low - high) | (values > 2 * high - low))
     shown = ", ".join(f"{values[at]:.10g} in row {rows[at] + 1}" for at in far[:5])
     where = f"far outside the training range of about {low:.10g} to {high:.10g}, where predictions are guesses"

@@ -99,8 +99,8 @@ def _find_separator(lines: list[str]) -> str:
     filled = [line.strip() for line in lines if line.strip()]
     if not re.search("[\t;|,]", filled[0]) and not any(map(is_number, filled[0].split())):
         body = filled[1:]
-        if body and all(is_number(line) or is_missing(line) for line in body):
-            return NO_SEPARATOR  # one column, whose commas are decimal
+        if body and all(_is_value(line) or is_missing(line) for line in body):
+            return NO_SEPARATOR  # one column, whose commas are decimal and whose spaces come before a time
     scores = {NO_SEPARATOR: 1.9}
     for separator in SEPARATORS:
         records = list(islice(_records(lines, separator), 2 * _MOST_LINES_ABOVE))
@@ -153,7 +153,8 @@ class _Body:
     def is_units(self, cells: list[str]) -> bool:
         words = self.words_over_values(cells)
         like_data = self.repeats(cells) or any(re.search(r" \d|^#", word) for word in words)
-        return len(words) > 1 and self.is_wordy(cells) and not like_data
+        has_no_values = len(self.typed) > 1 and not any(_is_value(cells[at]) for at in self.typed)
+        return len(words) > (0 if has_no_values else 1) and self.is_wordy(cells) and not like_data
 
 
 def _find_header(full: list[Record], body: _Body, header: bool | None, known: Collection[str]) -> Record | None:

@@ -57,5 +57,6 @@ class Schema:
     time_parts: tuple[tuple[str, str], ...] = ()  # where several columns give the time: each one's unit and name
     step: float | None = None  # between a series' rows; None takes them as evenly spaced
     closed: tuple[tuple[float, float], ...] = ()  # the stretches of each week that have no rows: start and length
+    has_dates: bool = False  # whether `step` is in seconds
     holidays: bool = False  # whether a few working days may go without a row
     fills_gaps: bool = False
