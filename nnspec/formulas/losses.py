@@ -75,7 +75,5 @@ LOSSES: dict[str, Callable[..., Tensor]] = {
     "huber": huber,
 }
 
-# A last step of one of these kinds is fused with this loss, which reads what goes into the step.
-LOSS_AFTER = {"softmax": "cross_entropy", "sigmoid": "binary_cross_entropy", "step": "perceptron"}
-
-CLASS_LOSSES = {*LOSS_AFTER.values(), "hinge"}
+# These read what goes into the last activation, which they include.
+FROM_LOGITS = ("cross_entropy", "binary_cross_entropy", "perceptron")

@@ -5,11 +5,11 @@ In training, `lr` arrives as a tensor, so that a schedule can change it without 
 
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
-from typing import Any
+from typing import Annotated, Any
 
 import numpy as np
 
-from nnspec.argument_types import NonNegative, Rate
+from nnspec.argument_types import Needs, NonNegative, Rate
 from nnspec.ir.scalar import relu, sqrt
 from nnspec.ir.sources import feed, variable
 from nnspec.ir.tensor import Tensor
@@ -52,7 +52,7 @@ def sgd(
     *,
     lr: NonNegative = 0.01,
     momentum: Rate = 0.0,
-    nesterov: bool = False,
+    nesterov: Annotated[bool, Needs("momentum")] = False,
     weight_decay: NonNegative = 0.0,
     decay_all: bool = True,
 ) -> Tensor:

@@ -12,7 +12,7 @@ import numpy as np
 from nnspec.argument_types import Choice
 from nnspec.config.request import DataRequest, InputRequest
 from nnspec.config.train import TrainSettings
-from nnspec.formulas.losses import LOSS_AFTER
+from nnspec.formulas.losses import FROM_LOGITS
 from nnspec.frontend.spec import Spec
 from nnspec.graph.network import Network, Trace
 from nnspec.graph.objective import loss_terms
@@ -86,7 +86,7 @@ class Scores:
             self.loss = self.loss_of({})
 
     def _read_by(self, term: Term) -> Tensor:
-        if term.loss.name in LOSS_AFTER.values():
+        if term.loss.name in FROM_LOGITS:
             return self._trace.logits[term.result]
         outputs = self._trace.outputs if term.has_target else self._trace.values
         return features_last(outputs[term.result])
