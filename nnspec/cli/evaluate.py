@@ -7,7 +7,7 @@ import typer
 
 from nnspec.cli.opening import open_model, warn_if_untrained
 from nnspec.cli.options import Json, ModelOrSpecPath, Set, Threads
-from nnspec.cli.output import print_json
+from nnspec.cli.output import print_json, show
 from nnspec.cli.tables import print_table
 
 WIDEST_MATRIX, MOST_CLASSES = 30, 100
@@ -33,7 +33,7 @@ def eval_(
     if json:
         print_json(report)
         return
-    print(f"{report['samples']:,} samples: {report['data']}\n")
+    show(f"{report['samples']:,} samples: {report['data']}\n")
     baseline = report.get("baseline", {})
     names = list(baseline) or [name for name, value in report.items() if isinstance(value, float)]
     rivals = [rival for rival in RIVALS if rival in report]
@@ -46,9 +46,10 @@ def eval_(
 
 
 def _print_details(name: str, details: dict[str, Any]) -> None:
-    if columns := details.get("per_column"):
+    if records := details.get("per_column") or details.get("per_label"):
         print()
-        _print_records(name, columns)
+        _print_records(name, records)
+        return
     classes = details.get("per_class", [])
     labels = [_label(row["class"]) for row in classes]
     if 0 < len(classes) <= WIDEST_MATRIX:

@@ -5,7 +5,7 @@ from typing import Annotated
 
 import typer
 
-from nnspec.cli.output import say
+from nnspec.cli.output import say, show
 from nnspec.data.downloads import DOWNLOADS, download
 
 
@@ -22,4 +22,4 @@ def fetch(
     if name not in DOWNLOADS:
         raise typer.BadParameter(f"{name!r} is not one of {', '.join(DOWNLOADS)}", param_hint="NAME")
     say(f"Fetching {name}: {DOWNLOADS[name].credit}")
-    print(download(DOWNLOADS[name], output or Path("data", name), mirror))
+    show(download(DOWNLOADS[name], output or Path("data", name), mirror))

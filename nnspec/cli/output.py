@@ -8,6 +8,7 @@ import sys
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
+from nnspec.data.spelling import printable
 from nnspec.errors import NnspecError
 
 if TYPE_CHECKING:
@@ -25,11 +26,20 @@ def console(stderr: bool = False) -> Console:
 
 
 def say(message: str) -> None:
-    print(message, file=sys.stderr, flush=True)
+    print(printable(message), file=sys.stderr, flush=True)
+
+
+def show(result: object) -> None:
+    """Prints a result that may hold users' text, such as a path."""
+    print(printable(str(result)))
 
 
 def print_json(result: dict[str, Any]) -> None:
-    print(json.dumps(_plain(result), default=str))
+    print(to_json(result))
+
+
+def to_json(value: Any) -> str:
+    return json.dumps(_plain(value), default=str)
 
 
 def _plain(value: Any) -> Any:

@@ -5,6 +5,7 @@ from collections.abc import Iterable, Sequence
 from typing import Any
 
 from nnspec.cli.output import console
+from nnspec.data.spelling import printable
 
 
 def figure(value: Any) -> str:
@@ -12,7 +13,7 @@ def figure(value: Any) -> str:
         return "-"
     if isinstance(value, float):
         return f"{value:,.4f}" if 1e-3 <= abs(value) < 1e6 or not value else f"{value:.3e}"
-    return f"{value:,}" if isinstance(value, int) else str(value)
+    return f"{value:,}" if isinstance(value, int) else printable(str(value))
 
 
 def print_table(header: Sequence[str], rows: Iterable[Sequence[Any]], words: int = 1, stderr: bool = False) -> None:
@@ -21,7 +22,7 @@ def print_table(header: Sequence[str], rows: Iterable[Sequence[Any]], words: int
 
     table = Table(box=None, pad_edge=False)
     for number, title in enumerate(header):
-        table.add_column(title, justify="left" if number < words else "right", overflow="fold")
+        table.add_column(printable(title), justify="left" if number < words else "right", overflow="fold")
     for row in rows:
         table.add_row(*map(figure, row))
     console(stderr).print(table)

@@ -39,13 +39,13 @@ class Assembly:
         shapeless = tuple(replace(target, shape=None) for target in self.request.targets)
         return replace(self, request=replace(self.request, targets=shapeless))._fit(shapes_only=True).data_shapes
 
-    def dataset(self, fitted: Preprocessing | None = None) -> Dataset:
+    def dataset(self, fitted: Preprocessing | None, progress: bool) -> Dataset:
         preprocessing = fitted or self._fit(shapes_only=False)
-        train = coded_split(preprocessing, self.parts["train"])
+        train = coded_split(preprocessing, self.parts["train"], progress)
         splits = {
             name: replace(train, rows=part.rows)
             if part.inputs is self.parts["train"].inputs
-            else coded_split(preprocessing, part)
+            else coded_split(preprocessing, part, progress)
             for name, part in self.parts.items()
         }
         if self.settings.augment:
@@ -56,7 +56,7 @@ class Assembly:
         }
         fingerprint = describe_coding(self.settings, preprocessing)
         if not self.as_given or len(splits) > 1:  # `fit` is never resumed, and may be called very often
-            fingerprint |= self._scan(splits)
+            fingerprint |= self._scan(splits, progress)
         warnings = list(dict.fromkeys(self.report.warnings))
         preprocessing = replace(preprocessing, targets=targets)
         return Dataset(splits, preprocessing, fingerprint, warnings, self.report.columns, self.parts)
@@ -135,11 +135,11 @@ class Assembly:
                 self.report.warnings.append(f"{skipped}; if they are a class, give the output a unit for it")
         return void
 
-    def _scan(self, splits: dict[str, Split]) -> dict[str, str]:
+    def _scan(self, splits: dict[str, Split], progress: bool) -> dict[str, str]:
         """One pass over every sample finds bad values before training does, and repeats of training samples."""
         fingerprint, hashes = dict[str, str](), {}
         for name, split in splits.items():
-            inputs, targets = sample_hashes(split.inputs, split.rows), sample_hashes(split.targets, split.rows)
+            inputs, targets = (sample_hashes(fields, split.rows, progress) for fields in (split.inputs, split.targets))
             if name != "test":
                 fingerprint |= {f"{name} samples": f"{len(split):,}", f"{name} values": digest(inputs, targets)}
             hashes[name] = inputs + targets

@@ -62,7 +62,7 @@ class Dataset:
         return Samples.of(self.splits[split], self.parts.get(split))
 
 
-def coded_split(preprocessing: Preprocessing, part: Part, with_targets: bool = True) -> Split:
+def coded_split(preprocessing: Preprocessing, part: Part, progress: bool, with_targets: bool = True) -> Split:
     """The samples as compiled code reads them: whole arrays where they fit, else made on demand."""
     codings, targets = preprocessing.inputs, {}
     inputs = {name: coding.encode(name, part.inputs[name], part.origin) for name, coding in codings.items()}
@@ -72,7 +72,7 @@ def coded_split(preprocessing: Preprocessing, part: Part, with_targets: bool = T
         targets[name] = coding.encode(name, raw, part.origin)
     if fits_in_memory(*inputs.values(), *targets.values()):
         for fields in inputs, targets:
-            fields.update({name: whole(field) for name, field in fields.items()})
+            fields.update({name: whole(field, progress) for name, field in fields.items()})
     return Split(inputs, targets, part.rows)
 
 

@@ -9,6 +9,7 @@ import numpy as np
 
 from nnspec import resources
 from nnspec.config.request import Shape
+from nnspec.data.progress import progress_bar
 
 ALWAYS_FITS = 2**24  # bytes
 CHUNK_VALUES = 2**19  # a pass over the data works on this many values at a time, so that they stay in cache
@@ -42,9 +43,12 @@ def reshaped(field: Field, row: Shape) -> Field:
     return computed(len(field), row, field.dtype, lambda rows: field[rows].reshape(len(rows), *row))
 
 
-def row_chunks(rows: np.ndarray, values_per_row: int) -> Iterator[np.ndarray]:
+def row_chunks(rows: np.ndarray, values_per_row: int, progress: bool = False) -> Iterator[np.ndarray]:
     size = max(1, CHUNK_VALUES // max(1, values_per_row))
-    return (rows[start : start + size] for start in range(0, len(rows), size))
+    with progress_bar("Preparing the data", len(rows), progress) as advance:
+        for start in range(0, len(rows), size):
+            advance(start)
+            yield rows[start : start + size]
 
 
 def chunks(field: Field, rows: np.ndarray | None = None) -> Iterator[np.ndarray]:
@@ -53,11 +57,11 @@ def chunks(field: Field, rows: np.ndarray | None = None) -> Iterator[np.ndarray]
     return (field[some] for some in row_chunks(rows, math.prod(field.shape[1:])))
 
 
-def whole(field: Field) -> np.ndarray:
+def whole(field: Field, progress: bool = False) -> np.ndarray:
     if isinstance(field, np.ndarray):
         return np.ascontiguousarray(field)
     array = np.empty(field.shape, field.dtype)
-    for rows in row_chunks(np.arange(len(field)), math.prod(field.shape[1:])):
+    for rows in row_chunks(np.arange(len(field)), math.prod(field.shape[1:]), progress):
         array[rows[0] : rows[-1] + 1] = field[rows]
     return array
 
@@ -140,7 +144,7 @@ def statistics(field: Field, rows: np.ndarray) -> Statistics:
 
 def per_feature(values: tuple[float, ...], shape: Shape) -> np.ndarray:
     """Lines up a value for each feature with samples of this shape."""
-    return np.reshape(values, (-1, 1, 1) if len(shape) == 3 else -1)
+    return np.reshape(values, (len(values), 1, 1) if len(shape) == 3 else -1)
 
 
 def floats(values: Any) -> tuple[float, ...]:

@@ -27,14 +27,14 @@ def describe_coding(settings: DataSettings, preprocessing: Preprocessing) -> dic
     return described | {"scaling values": digest(*(np.array(scaling, np.float32) for scaling in scalings))}
 
 
-def sample_hashes(fields: Mapping[str, Field], rows: np.ndarray) -> np.ndarray:
+def sample_hashes(fields: Mapping[str, Field], rows: np.ndarray, progress: bool) -> np.ndarray:
     """A uint64 for each row. This reads, and so checks, every value."""
     hashes = np.zeros(len(rows), np.uint64)
     for number, field in enumerate(fields.values()):
         size = row_bytes(field)
         word = math.gcd(size, 8)
         weights = np.random.PCG64(number).random_raw((2, size // word)) | np.uint64(1)
-        for some in row_chunks(np.arange(len(rows)), size):
+        for some in row_chunks(np.arange(len(rows)), size, progress):
             # Checkpoints record the hash of ids as floats.
             values = np.ascontiguousarray(field[rows[some]], np.float32 if field.dtype == "int32" else None)
             words = values.reshape(len(some), -1).view(f"u{word}") * weights[0]

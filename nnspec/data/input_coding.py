@@ -53,6 +53,7 @@ class InputCoding:
         ready = dtype == field.dtype == "float32" and not self.scale
         if ready and isinstance(field, np.ndarray) and field.flags.c_contiguous and _surely_finite(field):
             return field
+        scale, shift = (per_feature(each or (), self.shape) for each in (self.scale, self.shift))
 
         def take(rows: np.ndarray) -> np.ndarray:
             values = field[rows]
@@ -61,8 +62,9 @@ class InputCoding:
                 require(is_index(values, limit), values, rows, origin, what)
             if dtype != "float32":
                 return values.astype(dtype)
-            if self.scale and self.shift:
-                values = values * per_feature(self.scale, self.shape) + per_feature(self.shift, self.shape)
+            if self.scale:
+                values = values * scale
+                values += shift
             return as_float32(values, rows, origin, f"input {name!r}")
 
         return computed(len(field), self.shape, dtype, take)

@@ -4,6 +4,8 @@ import time
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager
 
+from nnspec.data.spelling import printable
+
 DELAY_SECONDS = 0.5
 
 
@@ -21,7 +23,7 @@ def progress_bar(title: str, total: int, shown: bool) -> Iterator[Callable[[int]
                 from rich.progress import Progress
 
                 bar = stack.enter_context(Progress(console=Console(stderr=True), transient=True))
-                bar.add_task(escape(title), total=total)
+                bar.add_task(escape(printable(title)), total=total)
             if bar is not None:
                 bar.update(bar.task_ids[0], completed=done)
 

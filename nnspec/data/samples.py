@@ -48,7 +48,7 @@ def encode(
     name = next(name for name in ("test", "train", "validation") if name in parts)
     if len(parts) > 1 and not targets:
         warnings.append(f"{data} has several parts; these are the predictions for its {name} part")
-    samples = Samples.of(coded_split(preprocessing, parts[name], targets), parts[name])
+    samples = Samples.of(coded_split(preprocessing, parts[name], progress, targets), parts[name])
     return replace(samples, warnings=tuple(dict.fromkeys(warnings)), part=name if name == "test" else None)
 
 

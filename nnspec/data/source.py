@@ -66,7 +66,7 @@ class DataSource:
         if self.kind == "text":
             return self._corpus.dataset(request, inherited)
         fitted = None if refit else inherited
-        return self._assembly(request, seed, inherited, fitted).dataset(fitted)
+        return self._assembly(request, seed, inherited, fitted).dataset(fitted, self._progress)
 
     @functools.cached_property
     def _corpus(self) -> Corpus:

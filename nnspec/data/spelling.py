@@ -1,7 +1,16 @@
-"""Names that people spell in more than one way."""
+"""Users' names for things: how to match them, and how to show them."""
 
+import re
 import unicodedata
 from collections.abc import Callable, Sequence
+
+# Control characters but tab and line feed; those that reverse or break a line; and bytes that were not UTF-8.
+_UNSAFE = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f\u2028-\u202e\u2066-\u2069\ud800-\udfff]")
+
+
+def printable(text: str) -> str:
+    """Safe for a terminal or a UTF-8 file: what would act on the one or break the other becomes an escape, as \\x1b."""
+    return _UNSAFE.sub(lambda found: ascii(found[0])[1:-1].replace("\\udc", "\\x"), text)
 
 
 def tidy(text: str) -> str:

@@ -95,6 +95,11 @@ def line_chart(title: str, x_title: str, curves: Mapping[str, Points], mark: flo
 def scatter(name: str, points: Points) -> Markup:
     """Predictions against the truth. A perfect model's lie on the diagonal."""
     values = list(itertools.chain(*points))
+    if (
+        0 < (extent := max(values) - min(values)) < 1e-3 * abs(values[0])
+    ):  # as with timestamps, whose labels would agree
+        offset = round(min(values), -1 - math.floor(math.log10(extent)))
+        return scatter(f"{name} {-offset:+,.15g}", [(true - offset, guess - offset) for true, guess in points])
     x, y = _Scale.of(values, _LEFT, _RIGHT), _Scale.of(values, _BOTTOM, _TOP)
     diagonal = tag("line", x1=_LEFT, y1=_BOTTOM, x2=_RIGHT, y2=_TOP, stroke=MUTED, stroke_dasharray="3 3")
     dots = [tag("circle", cx=x(true), cy=y(predicted), r=3) for true, predicted in points]

@@ -57,7 +57,7 @@ def _listed(values: Sequence[str | float]) -> str:
 
 
 def _number(value: float) -> str:
-    return f"{value:,.0f}" if 1000 <= abs(value) < 1e12 else f"{value:.4g}"
+    return f"{value:,.0f}" if 1000 <= abs(value) < 1e20 else f"{value:.4g}"
 
 
 def _card(mistake: Mistake, targets: dict[str, TargetFindings], maps: list[str]) -> Markup:
