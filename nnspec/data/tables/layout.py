@@ -118,7 +118,7 @@ def _is_value(cell: str) -> bool:
     return is_number(cell) or is_date(cell)
 
 
-class _Body:
+class _DataRows:
     """The later rows of the sample, which show what data looks like in each column."""
 
     def __init__(self, rows: list[list[str]]) -> None:
@@ -157,7 +157,7 @@ class _Body:
         return len(words) > (0 if has_no_values else 1) and self.is_wordy(cells) and not like_data
 
 
-def _find_header(full: list[Record], body: _Body, header: bool | None, known: Collection[str]) -> Record | None:
+def _find_header(full: list[Record], body: _DataRows, header: bool | None, known: Collection[str]) -> Record | None:
     if header is False:
         return None
     keys = {letters_and_digits(name) for name in known if not is_number(name)}
@@ -179,7 +179,7 @@ def _find_header(full: list[Record], body: _Body, header: bool | None, known: Co
     return first if header or all_text or body.is_numbered(first.cells) else None
 
 
-def _header_levels(full: list[Record], body: _Body) -> list[Record]:
+def _header_levels(full: list[Record], body: _DataRows) -> list[Record]:
     """pandas writes a line for each level of its columns' names, and then one with just the name of its index."""
     for count, (_, cells) in enumerate(full[: min(_MOST_HEADER_LEVELS + 1, len(full) - 1)]):
         if _is_value(cells[0]):
@@ -212,7 +212,7 @@ def find_layout(lines: list[str], source: str, header: bool | None, known: Colle
     if separator == " ":
         records = [Record(line, cells[1:] or cells if cells[0] == "#" else cells) for line, cells in records]
     full = [Record(line, cells[:width]) for line, cells in records if fits(cells, width)] or records[-1:]
-    body = _Body([record.cells for record in full])
+    body = _DataRows([record.cells for record in full])
 
     if header is not False and (levels := _header_levels(full, body)):
         return TableLayout(separator, _joined(levels), True, levels[-1].line + 1, ())
