@@ -1,4 +1,4 @@
-"""Finds where a loss that is not finite came from."""
+"""Finds where a loss or an update that is not finite came from."""
 
 from __future__ import annotations
 
@@ -14,6 +14,7 @@ from nnspec.ir.scalar import where
 from nnspec.layers.shapes import feature_count
 from nnspec.runtime.engine import Engine
 from nnspec.runtime.minibatch import Batches, input_table, target_table
+from nnspec.training import steppers
 from nnspec.training.process_group import ProcessGroup
 from nnspec.training.programs import Pass, Task
 from nnspec.training.progress import Progress
@@ -37,13 +38,30 @@ def check_batch(task: Task, batch: int) -> None:
 
 
 def explain(
-    engine: Engine, task: Task, capacity: int, batch: Batches, group: ProcessGroup, progress: Progress
+    engine: Engine, task: Task, capacity: int, batch: Batches, group: ProcessGroup, progress: Progress, in_update: bool
 ) -> NnspecError:
-    """`batch` is the one whose loss was not finite, and the weights are still those that met it."""
-    mine = _in_data(batch) or _in_weights(engine) or _in_layers(engine, task, capacity, batch)
-    found = next(filter(None, group.gather(mine)), Finding(f"it arose in the loss, {task.objective.text}"))
-    message = f"the loss is not finite at step {progress.step + 1}, in epoch {progress.epoch + 1}: {found.source}"
-    return NnspecError(message, found.help or _likely_cause(task, batch, progress))
+    """`batch` is the one that failed: in its loss, which left the weights as they were, or else in its update."""
+    if in_update:
+        mine, otherwise = _in_gradients(engine, task, capacity, batch), "the new weights would overflow"
+    else:
+        mine = _in_data(batch) or _in_weights(engine) or _in_layers(engine, task, capacity, batch)
+        otherwise = f"it arose in the loss, {task.objective.text}"
+    found = next(filter(None, group.gather(mine)), Finding(otherwise))
+    when = f"at step {progress.step + 1}, in epoch {progress.epoch + 1}"
+    message = f"the {'update' if in_update else 'loss'} is not finite {when}: {found.source}"
+    return NnspecError(message, found.help or _likely_cause(task, batch, has_stepped=in_update or progress.step > 0))
+
+
+def _in_gradients(engine: Engine, task: Task, capacity: int, batch: Batches) -> Finding | None:
+    """A gradient flows backwards, so the last weight that it spoils is the nearest to the cause."""
+    gradients = steppers.gradients(engine, task, capacity, task.learned)
+    gradients.compute(batch)
+    spoilt = [name for name in task.learned if not np.isfinite(gradients.results[name]).all()]
+    if not spoilt or not np.isfinite(gradients.results["loss"]):
+        return None
+    has_formula = any(layer.traits.takes_formula for layer in task.network.steps.values())
+    help = "in a formula, sqrt has no finite gradient at 0: add a little, as in  sqrt(it + 1e-6)"
+    return Finding(f"the gradient of {spoilt[-1]} holds NaN or infinity", help if has_formula else None)
 
 
 def _in_data(batch: Batches) -> Finding | None:
@@ -58,8 +76,10 @@ def _in_weights(engine: Engine) -> Finding | None:
     for name, parameter in engine.network.parameters.items():
         if not np.isfinite(engine.read([name])[name]).all():
             layer = engine.network.steps[parameter.step]
-            help = f"{DIVERGED}; in a formula, sqrt and log have no finite gradient at 0"
-            return Finding(f"it arose in {layer.name} ({layer.description}), where {name} is not finite", help)
+            return Finding(
+                f"it arose in {layer.name} ({layer.description}), where {name} is not finite",
+                "set that weight to finite values",
+            )
     return None
 
 
@@ -81,10 +101,10 @@ def _in_layers(engine: Engine, task: Task, capacity: int, batch: Batches) -> Fin
     return None
 
 
-def _likely_cause(task: Task, batch: Batches, progress: Progress) -> str:
+def _likely_cause(task: Task, batch: Batches, has_stepped: bool) -> str:
     measures = [input_table(one.name) for one in task.network.inputs if not one.ids and one.name not in task.pixels]
     measures += [target_table(name) for name, kind in task.objective.kinds.items() if kind == "numbers"]
     for name in measures:
         if (largest := np.abs(batch.tables[name][batch.rows[0]]).max(initial=0)) > LARGE_VALUE:
             return f"the {name} has values as large as {largest:g}: scale it, or lower the learning rate"
-    return DIVERGED if progress.step else "no step has been taken yet, so check the starting weights"
+    return DIVERGED if has_stepped else "no step has been taken yet, so check the starting weights"

@@ -17,10 +17,9 @@ from nnspec.frontend.spec import Spec
 from nnspec.runtime.checks import checked_inputs
 from nnspec.runtime.engine import Engine
 from nnspec.runtime.minibatch import Arrays, Batches
-from nnspec.training import diagnosis
+from nnspec.training import diagnosis, steppers
 from nnspec.training.progress import Record
 from nnspec.training.resolved import ResolvedModel
-from nnspec.training.steppers import Gradients
 from nnspec.training.tensorboard import TensorBoard
 from nnspec.training.trainer import Trainer, Watcher
 
@@ -72,6 +71,6 @@ def backward(model: ResolvedModel, engine: Engine, x: Any, y: Any, step: int) ->
         classes = block.targets[name].astype(np.intp).ravel()
         shares[name] = np.bincount(classes, minlength=len(bare.targets[name].labels)) / len(classes)
     engine.hold(task.objective.class_weights(shares))
-    gradients = engine.once(("gradients", task.key, samples), lambda: Gradients(engine, task, samples, names))
+    gradients = steppers.gradients(engine, task, samples, names)
     gradients.compute(Batches.of(block, 1, count, 0, step, model.settings.seed))
     return float(gradients.results["loss"]) / count, {name: gradients.results[name].copy() for name in names}

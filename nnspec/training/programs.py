@@ -25,7 +25,7 @@ from nnspec.runtime.minibatch import Minibatch
 from nnspec.training.objective import Objective, Scores
 
 LARGEST_CHUNK = 1024
-FAILED = "a loss was not finite"
+FAILED = "a step has failed"
 
 
 @dataclass(frozen=True)
@@ -109,18 +109,41 @@ def _clipping(gradients: Mapping[Tensor, Tensor], longest: float) -> Tensor:
 
 
 def whole_step(task: Task, capacity: int, settings: TrainSettings) -> tuple[Program, Learning]:
-    """From the first loss that is not finite, steps change nothing. So the weights that met it are kept, to go on
-    with and to find its cause, without a copy of them."""
     forward = Pass(task, capacity)
-    with originating(Origin("update", "stop if the loss is not finite")):
-        failed = variable(FAILED, ())
-        sound = (abs(forward.totals["loss"]) < math.inf) * (1 - failed)
-        updates = {failed: 1 - sound}
     learning = learn(forward.gradients(task.learned), settings)
-    for kept, value in (learning.updates | forward.trace.updates).items():
+    step = _kept_finite(task, forward.totals["loss"], learning.updates | forward.trace.updates)
+    return Program(forward.totals | step.outputs, step.updates), learning
+
+
+def _kept_finite(task: Task, loss: Tensor, updates: Mapping[Tensor, Tensor]) -> Program:
+    """Applies the updates, and gives FAILED. No weight takes a value that is not finite, so none needs a copy.
+
+    A step whose loss is not finite changes nothing, and nor do the steps after one that has failed.
+    """
+    by_name = {name_of(kept): value for kept, value in updates.items()}
+    with originating(Origin("update", "stop if a value is not finite")):
+        failed = variable(FAILED, ())
+        limit = where((abs(loss) < math.inf) * (1 - failed), math.inf, 0)
+        size = sum(total(abs(by_name[name])) for name in _sentinels(task))
+        applied = {failed: 1 - (size < limit)}
+    for kept, value in updates.items():
         with originating(value.origin):
-            updates[kept] = where(sound, value, kept)
-    return Program(forward.totals, updates), learning
+            applied[kept] = where((abs(value) if name_of(kept) in task.network.parameters else 0) < limit, value, kept)
+    return Program({FAILED: applied[failed]}, applied)
+
+
+def _sentinels(task: Task) -> list[str]:
+    """Weights whose updates show any gradient that is not finite. To test all would cost a pass over their memory.
+
+    A bias or a norm's gain sums the gradient at its layer's result. So it can stand for that layer's matrices, and
+    for those of a layer that feeds it.
+    """
+    network, learned = task.network, task.learned
+    vectors = {name for name in learned if len(network.parameters[name].shape) < 2}
+    watched = {name for name, layer in network.steps.items() if vectors.intersection(layer.parameters)}
+    watched |= {name for name, readers in network.graph.adjacency() if readers and watched.issuperset(readers)}
+    unwatched = {weight for name, layer in network.steps.items() if name not in watched for weight in layer.parameters}
+    return [name for name in learned if name in vectors or name in unwatched]
 
 
 def gradients_only(task: Task, capacity: int, names: list[str]) -> Program:
@@ -131,12 +154,12 @@ def gradients_only(task: Task, capacity: int, names: list[str]) -> Program:
 
 
 def update_only(task: Task, names: list[str], settings: TrainSettings) -> tuple[Program, Learning]:
-    """Applies those results of `gradients_only` that `names` lists, fed under the same names."""
+    """Applies those results of `gradients_only` that `names` lists, fed under the same names, with its `loss`."""
     shapes = {name: task.network.parameters[name].shape for name in names}
     fed = {variable(name, shape): feed(fed_as(name), shape) for name, shape in shapes.items()}
     learned = set(task.learned)
     learning = learn({kept: value for kept, value in fed.items() if name_of(kept) in learned}, settings)
-    return Program({}, fed | learning.updates), learning
+    return _kept_finite(task, feed("loss", ()), fed | learning.updates), learning
 
 
 def fed_as(name: str) -> str:

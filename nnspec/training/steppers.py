@@ -38,12 +38,13 @@ class Gradients:
     def compute(self, batch: Batches) -> None:
         """Each part of a batch adds its share, so that the results of all parts sum to the whole's."""
         self.flat[:] = 0
-        for start in range(0, batch.rows.shape[1], self.capacity):
-            chunk = batch.part(start, start + self.capacity)
+        starts = range(0, batch.rows.shape[1], self.capacity)
+        sums = self.results if len(starts) < 2 else {name: np.zeros(part.shape) for name, part in self.results.items()}
+        for chunk in (batch.part(start, start + self.capacity) for start in starts):
             for name, values in self.program(chunk.feeds(self.capacity, self._random)).items():
-                self.results[name] += (
-                    values[0] * (chunk.rows.size / batch.size) if name in self._statistics else values[0]
-                )
+                sums[name] += values[0] * (chunk.rows.size / batch.size) if name in self._statistics else values[0]
+        for name in sums if sums is not self.results else ():  # over many chunks, float32 would drift
+            self.results[name][...] = sums[name]
 
 
 class Stepper(ABC):
@@ -67,22 +68,18 @@ class Stepper(ABC):
 
     @abstractmethod
     def _take(self, batches: Batches, scalars: Arrays) -> Arrays:
-        """A step whose loss is not finite changes nothing, and nor do those after it."""
+        """Beside the totals is FAILED, which is 1 from the first step whose loss or update is not finite."""
 
 
 class WholeSteps(Stepper):
     def __init__(self, engine: Engine, task: Task, settings: TrainSettings, samples: int) -> None:
-        self._backend = engine.backend
         self.capacity = engine.backend.capacity(samples)
         program, self.learning = programs.whole_step(task, self.capacity, settings)
         self.program = engine.backend.compile(program)
         self._random = programs.is_random(program)
 
     def _take(self, batches: Batches, scalars: Arrays) -> Arrays:
-        totals = self.program(batches.feeds(self.capacity, self._random) | scalars, len(batches))
-        if not np.isfinite(totals["loss"]).all():
-            self._backend.write(programs.FAILED, np.zeros(()))
-        return totals
+        return self.program(batches.feeds(self.capacity, self._random) | scalars, len(batches))
 
 
 class SummedSteps(Stepper):
@@ -94,11 +91,11 @@ class SummedSteps(Stepper):
         applied = [name for name in results if name in task.network.parameters]
         update, self.learning = programs.update_only(task, applied, settings)
         self._update = engine.backend.compile(update)
-        self._fed = {programs.fed_as(name): results[name][None] for name in applied}
+        self._fed = {programs.fed_as(name): results[name][None] for name in applied} | {"loss": results["loss"][None]}
         self._totals = [name for name in results if name not in task.network.parameters]
 
     def _take(self, batches: Batches, scalars: Arrays) -> Arrays:
-        totals = {name: np.zeros(len(batches)) for name in self._totals}
+        totals, failed = {name: np.zeros(len(batches)) for name in self._totals}, np.ones(len(batches))
         for step in range(len(batches)):
             self._gradients.compute(batches.some(step, step + 1))
             self._gradients.flat[-1] = self._group.stop_requested
@@ -107,10 +104,15 @@ class SummedSteps(Stepper):
                 signal.raise_signal(signal.SIGTERM)
             for name, values in totals.items():
                 values[step] = self._gradients.results[name]
-            if not math.isfinite(totals["loss"][step]):
+            fed = self._fed | {name: values[step : step + 1] for name, values in scalars.items()}
+            failed[step] = self._update(fed)[programs.FAILED][0]
+            if failed[step]:
                 break
-            self._update(self._fed | {name: values[step : step + 1] for name, values in scalars.items()})
-        return totals
+        return totals | {programs.FAILED: failed}
+
+
+def gradients(engine: Engine, task: Task, samples: int, names: list[str]) -> Gradients:
+    return engine.once(("gradients", task.key, samples, *names), lambda: Gradients(engine, task, samples, names))
 
 
 def stepper(engine: Engine, task: Task, settings: TrainSettings, samples: int, group: ProcessGroup) -> Stepper:

@@ -21,7 +21,7 @@ from nnspec.runtime.minibatch import Arrays, Batches
 from nnspec.training import diagnosis, steppers
 from nnspec.training.evaluation import Evaluator
 from nnspec.training.process_group import ProcessGroup
-from nnspec.training.programs import Task
+from nnspec.training.programs import FAILED, Task
 from nnspec.training.progress import Progress, Record
 from nnspec.training.resolved import ResolvedModel
 
@@ -197,12 +197,15 @@ class Trainer:
         rates = self.settings.optimizer.arguments["lr"] * self.settings.schedule(clock)
         with uninterrupted():
             totals = self.stepper(batches, rates, progress.step - progress.optimizer_start)
-            finite = np.isfinite(totals["loss"])
-            taken = len(finite) if finite.all() else int(finite.argmin())
+            taken = len(batches) - int(np.count_nonzero(totals.pop(FAILED)))
             progress.advance(totals, rates[:taken], batches.size)
-        if taken < len(batches):
-            failed = batches.some(taken, taken + 1)
-            raise diagnosis.explain(self.engine, self.task, self.stepper.capacity, failed, self.group, progress)
+            if taken == len(batches):
+                return
+            self.engine.write({FAILED: np.zeros(())})
+            if in_update := math.isfinite(totals["loss"][taken]):
+                progress.optimizer = []  # its state is spoilt, so it will start afresh
+        failed = batches.some(taken, taken + 1)
+        raise diagnosis.explain(self.engine, self.task, self.stepper.capacity, failed, self.group, progress, in_update)
 
     def _record(self) -> Record:
         progress, validation = self.progress, self.dataset.validation

@@ -4,7 +4,7 @@ from pathlib import Path
 
 import psutil
 import pytest
-from training_helpers import NOISY, arrays_of, assert_close, command, launch, wait_for_line, write_run
+from training_helpers import NOISY, arrays_of, assert_close, command, launch, spec, wait_for_line, write_run
 
 from nnspec.storage import model_file
 from nnspec.training.process_group import ProcessGroup
@@ -32,13 +32,13 @@ def finished(process):
 
 @launcher
 def test_any_number_of_ranks_gives_the_same_model_even_across_a_resume():
-    spec = write_run(PLAIN, *KEYS)
-    alone = command("train", spec, "--out", "alone", "--threads", 1, "--json").json["history"]
-    status, out, err = finished(ranks(3, spec, "--out", "group", "--epochs", 2))
+    net = write_run(PLAIN, *KEYS)
+    alone = command("train", net, "--out", "alone", "--threads", 1, "--json").json["history"]
+    status, out, err = finished(ranks(3, net, "--out", "group", "--epochs", 2))
     assert (status, out.count("model.safetensors"), err.count("epoch 1/2")) == (0, 1, 1), err
-    assert finished(ranks(2, spec, "--out", "group", "--resume"))[0] == 0
+    assert finished(ranks(2, net, "--out", "group", "--resume"))[0] == 0
     assert_close(arrays_of(Path("group/checkpoint.safetensors")), arrays_of(Path("alone/checkpoint.safetensors")))
-    history = command("train", spec, "--out", "group", "--resume", "--threads", 1, "--json").json["history"]
+    history = command("train", net, "--out", "group", "--resume", "--threads", 1, "--json").json["history"]
     assert history == [pytest.approx(record, rel=1e-4) for record in alone]
 
 
@@ -49,17 +49,27 @@ def test_a_fault_stops_all_ranks_with_one_message():
 
 
 @launcher
+def test_a_gradient_that_is_not_finite_on_one_rank_stops_the_last_step():
+    data = "x = [[1], [2], [3], [0]]\ny = [1, 2, 3, 4]"
+    Path("net.nn").write_text(
+        spec("input x: [1]\ndense(2, bias=false) -> map(sqrt(abs(it))) -> dense(1)", "epochs = 1", data=data)
+    )
+    status, _, err = finished(ranks(2, "net.nn"))
+    assert status == 1 and err.count("the gradient of dense1.weight") == 1 and not list(Path().glob("runs/*"))
+
+
+@launcher
 def test_a_fault_on_one_rank_alone_stops_the_leader():
-    spec = write_run(PLAIN, *KEYS)
-    second = ":", "-n", 1, sys.executable, "-m", "nnspec", "train", spec, "--data", "absent.npz"
-    status, _, err = finished(launch("train", spec, "--threads", 1, *second, before=[MPIEXEC, "-n", "1"]))
+    net = write_run(PLAIN, *KEYS)
+    second = ":", "-n", 1, sys.executable, "-m", "nnspec", "train", net, "--data", "absent.npz"
+    status, _, err = finished(launch("train", net, "--threads", 1, *second, before=[MPIEXEC, "-n", "1"]))
     assert status == 1 and err.count("error") == 1 and "absent.npz" in err and "on rank 1 of 2" in err
 
 
 @launcher
 def test_when_one_rank_is_killed_all_stop_and_the_run_goes_on_with_batchnorm():
-    spec = write_run(NOISY, "batch = 3", "epochs = 1000000")
-    process = ranks(2, spec, "--out", "run")
+    net = write_run(NOISY, "batch = 3", "epochs = 1000000")
+    process = ranks(2, net, "--out", "run")
     try:
         wait_for_line(process, "epoch")
         started = [child for child in psutil.Process(process.pid).children(recursive=True) if not child.children()]
@@ -67,7 +77,7 @@ def test_when_one_rank_is_killed_all_stop_and_the_run_goes_on_with_batchnorm():
     finally:
         status = finished(process)[0]
     assert status != 0 and len(started) == 2 and not psutil.wait_procs(started, 30)[1]
-    assert "resuming" in command("train", spec, "--out", "run", "--resume", "--epochs", 2).err
+    assert "resuming" in command("train", net, "--out", "run", "--resume", "--epochs", 2).err
 
 
 @launcher
