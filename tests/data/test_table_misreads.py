@@ -253,6 +253,7 @@ def test_a_very_wide_one_hot_input_is_announced_once(table, caplog, monkeypatch)
 def test_rows_that_differ_only_in_a_name_are_no_repeats(table):
     names = [f"{'x' * n}y" for n in range(40)]
     assert not warned(prepare(table(name=names, sex="FM" * 20, y="ab" * 20)), "repeat")
+    assert not warned(prepare(table(ticket_id=range(40), sex="FM" * 20, y="ab" * 20)), "repeat")
     assert warned(prepare(table(index=range(40), sex="FM" * 20, y="ab" * 20)), "repeat")
 
 

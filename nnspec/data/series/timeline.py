@@ -1,5 +1,6 @@
 """A series' rows in order of time."""
 
+import re
 from datetime import UTC, datetime, timedelta
 
 import numpy as np
@@ -11,6 +12,7 @@ from nnspec.data.target_coding import number_name
 from nnspec.errors import NnspecError
 
 _EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
+_OFFSET = re.compile(r"(?i):[\d.,]+ ?(z|utc|[-+][\d:]+)$")  # dates that have one are given back in UTC
 _RECENT_ROWS = 6  # that show which date comes next
 
 
@@ -90,7 +92,8 @@ class Timeline:
     def _written(self, times: np.ndarray) -> list[str]:
         moments = (_EPOCH.replace(tzinfo=None) + timedelta(seconds=round(time, 3)) for time in times.tolist())
         has_clock = bool((self._times % DAY).any())
-        return [moment.isoformat(" ") if has_clock else moment.date().isoformat() for moment in moments]
+        zone = "Z" if _OFFSET.search(self._columns[0].labels(self.order[-1:])[0]) else ""
+        return [moment.isoformat(" ") + zone if has_clock else moment.date().isoformat() for moment in moments]
 
 
 def _months_after(recent: np.ndarray, steps: int) -> float | None:

@@ -91,11 +91,11 @@ class Column:
             return "empty" if np.isnan(first).all() and np.isnan(self.table.column(self.position)).all() else "number"
         if not self.counts.any():
             return "empty"
-        if round(self.share_of_numbers, 9) >= MOSTLY:
-            return "number"
         commonest = np.argsort(-self.counts, kind="stable")[:200]
         dates = sum(self.counts[code] for code in commonest if is_date(self.texts[code]))
-        return "date" if dates >= MOSTLY * self.counts[commonest].sum() else "text"
+        if dates >= MOSTLY * self.counts[commonest].sum():
+            return "date"
+        return "number" if round(self.share_of_numbers, 9) >= MOSTLY else "text"
 
     @cached_property
     def _readings(self) -> dict[str, list[Number | None]]:

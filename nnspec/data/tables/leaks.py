@@ -34,7 +34,7 @@ def find_group(
     """The first column of subjects who have several rows; or of ids whose rows nearly all share their target."""
     doubtful = []
     for column in columns:
-        if not (is_subject(column) or may_be_group(column)):
+        if not (is_subject(column) or may_be_group(column)) or len(column.missing) == column.table.count:
             continue
         groups = groups_of([column])[rows]
         count = len(np.unique(groups))

@@ -77,10 +77,12 @@ def _row_hashes(schema: Schema, columns: Columns, targets: dict[str, RawTarget],
     hashes = np.zeros(len(rows), np.uint64)
     for name in set(schema.columns) - read:
         if (column := columns.find(name)) and not is_index(column):
-            cells = columns.table.column(column.position)[rows].tolist()
-            texts = columns.table.texts[column.position]
-            values = map(repr, cells) if texts is None else (texts[int(code)] for code in cells)
-            hashes += np.fromiter((hash((name, value)) for value in values), np.int64, len(rows)).view(np.uint64)
+            cells = columns.table.column(column.position)[rows]
+            if column.is_plain:
+                bits = cells.view(np.uint64)
+                hashes += (bits ^ bits >> np.uint64(32)) * np.uint64(hash(name) % 2**64 | 1)
+            else:
+                hashes += np.array([hash((name, text)) for text in column.texts]).view(np.uint64)[cells.astype(np.intp)]
     return hashes
 
 
