@@ -16,6 +16,8 @@ from nnspec.data.tables.schema import Feature, Format, Schema
 from nnspec.data.target_coding import TargetCoding
 from nnspec.errors import NnspecError
 
+_OTHER_SPACES = [0xA0, 0x2009, 0x202F]  # no-break and thin, as word processors and web pages leave them
+
 
 @dataclass(frozen=True)
 class Preprocessing:
@@ -61,7 +63,8 @@ class Preprocessing:
             raise NnspecError("this model was not trained on text")
         text = unicodedata.normalize("NFC", text)
         symbols, points = _code_points(self.vocabulary), _code_points(text)
-        id_of_point = np.full(max(symbols.max(), points.max(initial=0)) + 1, -1, np.int32)
+        id_of_point = np.full(max(symbols.max(), points.max(initial=0), *_OTHER_SPACES) + 1, -1, np.int32)
+        id_of_point[_OTHER_SPACES] = self.vocabulary.find(" ")  # unless they are symbols of their own
         id_of_point[symbols] = np.arange(len(symbols))
         ids = id_of_point[points]
         if (ids < 0).any():

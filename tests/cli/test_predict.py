@@ -19,7 +19,7 @@ from nnspec.runtime import inference
 from nnspec.viz.charts import scatter
 
 X = np.random.default_rng(0).normal(size=(600, 2)).astype(np.float32)
-TWO_OUTPUTS = "input x: [2]\ndense(3) as h\ndense(2) -> softmax as a\nh -> dense(1) as b\noutput a\noutput b"
+TWO_OUTPUTS = "input x: [2]\ndense(3) as h\ndense(2) -> softmax -> output a\nh -> dense(1) -> output b"
 
 
 def saved(body, *train, data=None):

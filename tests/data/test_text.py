@@ -60,3 +60,8 @@ def test_what_does_not_fit(tmp_path):
     with pytest.raises(NnspecError, match="line 1: 'p' is not among"):
         encode(stored(prepare(text="hello")), write(tmp_path / "t.txt", "hellp"), targets=True)
     assert warned(prepare(None, request(shape=(30,)), text=COUNTING, validation=0.1), "no validation")
+
+
+def test_a_no_break_space_is_a_space_to_a_model_that_never_saw_one():
+    assert stored(prepare(text="a b")).encode_text("b\xa0a").tolist() == [2, 0, 1]
+    assert stored(prepare(text="a b\xa0")).encode_text("b\xa0a").tolist() == [2, 3, 1]
