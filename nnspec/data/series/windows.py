@@ -21,29 +21,20 @@ _LEAST_PRESENT = 0.25  # of a window's rows, for the rest to be filled in
 def split_in_order(fit: TableFit) -> tuple[Schema, dict[str, Part]]:
     """The latest rows validate, and no window crosses the cut."""
     settings, count, earlier = fit.settings, fit.table.count, fit.earlier
-    if settings.time:
-        time = given_time_columns([fit.columns.named(name) for name in settings.time])
-    else:
-        time = (_stored_time(earlier, fit.columns) if earlier else {}) or find_time_columns(fit.roles.candidates)
-        time = {} if earlier and not earlier.time else time
+    time = _time_columns(fit)
     names = [column.name for column in time.values()]
     for column in list(time.values())[:1]:
         fit.roles.unused[column] = "orders the rows" + (f", with {listed(names[1:])}" if names[1:] else "")
-    infer = settings.gaps != "ignore" and not (earlier and not earlier.step and not settings.gaps)
-    timeline = Timeline(count, time, None, infer, fit.warnings)
+    gaps = settings.gaps or (earlier and ("fill" if earlier.fills_gaps else "skip" if earlier.step else "ignore"))
+    timeline = Timeline(count, time, None, gaps != "ignore", fit.warnings)
 
-    window, held = settings.window or 0, round(count * settings.validation_fraction)
+    window, held = settings.window or 0, min(count - 1, round(count * settings.validation_fraction))
     if 0 < held < window + settings.horizon:
         fit.warnings.append(f"no validation: its {counted(held, 'row')} would not fill a window")
         held = 0
-    spans = {
-        name: span
-        for name, span in (("train", range(count - held)), ("validation", range(count - held, count)))
-        if span
-    }
-    if settings.gaps or earlier:
-        fills_gaps = settings.gaps == "fill" or (not settings.gaps and bool(earlier and earlier.fills_gaps))
-    else:  # filling in is worse than skipping, unless skipping would lose most windows
+    spans = {"train": range(count - held)} | ({"validation": range(count - held, count)} if held else {})
+    fills_gaps = gaps == "fill"
+    if not gaps:  # filling in is worse than skipping, unless skipping would lose most windows
         present = [_rows_present(timeline, window, settings.horizon, span, False)[2] for span in spans.values()]
         fills_gaps = any(2 * np.count_nonzero(own == window) < len(own) for own in present)
 
@@ -55,6 +46,14 @@ def split_in_order(fit: TableFit) -> tuple[Schema, dict[str, Part]]:
     schema = replace(schema, time_parts=tuple(zip(time, names)), **vars(timeline.spacing) if timeline.spacing else {})
     parts = {name: _windows(schema, timeline, rows, span, fit.warnings) for name, span in spans.items()}
     return schema, {name: shaped(part, schema, fit.request) for name, part in parts.items()}
+
+
+def _time_columns(fit: TableFit) -> TimeColumns:
+    if fit.settings.time:
+        return given_time_columns([fit.columns.named(name) for name in fit.settings.time])
+    if fit.earlier and ((stored := _stored_time(fit.earlier, fit.columns)) or not fit.earlier.time):
+        return stored
+    return find_time_columns(fit.roles.candidates)
 
 
 def _stored_time(schema: Schema, columns: Columns) -> TimeColumns:
