@@ -83,7 +83,7 @@ def train(trainer: Trainer, folder: Path, checkpoint: Checkpoint | None, watcher
     group, fingerprint = trainer.group, trainer.dataset.fingerprint
     if any(other != fingerprint for other in group.gather(fingerprint)):
         raise NnspecError("the ranks have read different data", "give every host the same files")
-    trainer.keeps_best, trainer.progress.horizon = True, trainer.last_step
+    trainer.is_run, trainer.progress.horizon = True, trainer.last_step
     if checkpoint:
         checkpoints.restore(trainer, checkpoint)
     _warn_of_idle_settings(trainer)

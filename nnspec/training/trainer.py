@@ -18,7 +18,7 @@ from nnspec.formulas.schedules import Clock
 from nnspec.runtime.engine import Engine
 from nnspec.runtime.interrupts import uninterrupted
 from nnspec.runtime.minibatch import Arrays, Batches
-from nnspec.training import diagnosis, steppers
+from nnspec.training import batch_statistics, diagnosis, steppers
 from nnspec.training.evaluation import Evaluator
 from nnspec.training.process_group import ProcessGroup
 from nnspec.training.programs import FAILED, Task
@@ -26,6 +26,8 @@ from nnspec.training.progress import Progress, Record
 from nnspec.training.resolved import ResolvedModel
 
 log = logging.getLogger(__name__)
+EARLY_STEPS = 200  # after these, batchnorm's running statistics have caught up with the weights
+STATISTICS_BATCHES = 16
 
 
 class Watcher:
@@ -62,7 +64,7 @@ class Trainer:
         self.task = task = model.task(dataset.preprocessing)
         self._paused = paused
         self.best: Arrays | None = None
-        self.keeps_best = settings.patience is not None
+        self.is_run = False  # a run keeps its best weights, and gives them good statistics
 
         if not (count := len(dataset.train)):
             raise NnspecError("there are no samples to train on")
@@ -85,8 +87,8 @@ class Trainer:
         self._unit = 1 if self.counts_steps else self.epoch_steps
         self._interval = self._unit * settings.validate_every if settings.validate_every else None
 
-        share = group.largest_share(self.batch, self._least)
-        self.stepper = steppers.stepper(engine, task, settings, share, group)
+        self._share = group.largest_share(self.batch, self._least)
+        self.stepper = steppers.stepper(engine, task, settings, self._share, group)
         self.evaluator = evaluator(engine, task, dataset.preprocessing, group)
 
     def compile_validation(self) -> None:
@@ -121,8 +123,8 @@ class Trainer:
         while True:
             if progress.samples and self._records():
                 record = self._record()
-                with self._paused():
-                    for watcher in watchers:
+                for watcher in watchers:
+                    with self._paused():
                         watcher.recorded(self, record)
             if progress.step >= self.last_step or self.stalled:
                 return
@@ -207,12 +209,21 @@ class Trainer:
         failed = batches.some(taken, taken + 1)
         raise diagnosis.explain(self.engine, self.task, self.stepper.capacity, failed, self.group, progress, in_update)
 
+    def _recompute_statistics(self) -> None:
+        """On batches from all over the epoch; but not many more of them than there are steps between validations."""
+        most = min(STATISTICS_BATCHES, max(self._interval or self.epoch_steps, STATISTICS_BATCHES // 4))
+        starts = range(0, self._usable, self.batch * math.ceil(self.epoch_steps / most))
+        batches = [next(self.batches(start, min(start + self.batch, self._usable))) for start in starts]
+        batch_statistics.recompute(self.engine, self.task, self._share, batches, self.group)
+
     def _record(self) -> Record:
         progress, validation = self.progress, self.dataset.validation
         record: Record = {"epoch": progress.epoch + 1, "step": progress.step, "lr": progress.rate}
         record |= {name: total / progress.samples for name, total in progress.totals.items()}
         record |= {f"val_{name}": None for name in progress.totals}
         score = record["loss"] if self._validates() else None
+        if self.is_run and score is not None and progress.step <= EARLY_STEPS and self.task.normalizes_batches:
+            self._recompute_statistics()
         if validation and score is not None:
             record |= {f"val_{name}": value for name, value in self.evaluator.metrics(validation).items()}
             score = record["val_loss"]
@@ -224,7 +235,7 @@ class Trainer:
         with uninterrupted():
             if improved:
                 progress.best_score, progress.best_step = score, progress.step
-                if self.keeps_best and validation:
+                if validation and (self.is_run or self.settings.patience is not None):
                     self.best = self.engine.state()
             if score is not None:
                 progress.scores.append(score)
