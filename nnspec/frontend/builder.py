@@ -28,9 +28,8 @@ class Builder:
         self._steps = steps
         self._main = main
         self._evaluator = evaluator
-        self._inference = Tracer(self._steps)
-        self._training = Tracer(self._steps, Training(feed("live", (_BATCH,), BOOL), feed("keys", (_BATCH,), INT32)))
-        self.parameters = self._inference.state.parameters
+        self._tracer = Tracer(steps)
+        self.parameters = self._tracer.state.parameters
         self._vectors: set[str] = set()  # steps of unknown shape that are sure to be vectors
         self._unbuilt_owners: set[str] = set()
 
@@ -42,8 +41,7 @@ class Builder:
     def given(self, step: LayerNode) -> LayerNode:
         """A step whose shape is given, and not worked out."""
         if step.shape:
-            x = features_last(NetworkInput(step.name, step.shape, step.ids).feed(_BATCH))
-            self._inference.tensors[step.name] = self._training.tensors[step.name] = x
+            self._tracer.tensors[step.name] = features_last(NetworkInput(step.name, step.shape, step.ids).feed(_BATCH))
         return replace(step, description=f"{self._where(step.span)}: input {step.name}: {list(step.shape)}")
 
     def built(self, step: LayerNode) -> LayerNode:
@@ -55,14 +53,13 @@ class Builder:
         start = feed("", ()).serial
         try:
             _check_ids(step, inputs)
-            y, scope = self._inference.apply(step)
-            y_in_training, training_scope = self._training.apply(step)
+            y, scope = self._tracer.apply(step)
+            in_training = self._traits_in_training(step, start) if scope.depends_on_mode else {}
         except ShapeError as fault:
             raise _located(fault, step) from None
         self._evaluator.spend(max(0, y.serial - start), step.span)
-        ir, weights = LayerIR(y, start), [self._inference.state.variables[name] for name in scope.used]
-        traits = ir.traits(self._inference.tensors[step.inputs[0]], scope.reads, weights)
-        traits["mixes_samples"] = LayerIR(y_in_training, start).mixes_samples
+        ir, weights = LayerIR(y, start), [self._tracer.state.variables[name] for name in scope.used]
+        traits = ir.traits(self._tracer.tensors[step.inputs[0]], scope.reads, weights)
         shape = (y.features,) if step.sequence and not step.ends_scan else shown_shape(y)
         macs = sum(cells * inner for cells, inner in ir.products)
         if macs:
@@ -71,7 +68,7 @@ class Builder:
         text = " ".join(step.span.text[:100].split())
         return replace(
             step,
-            traits=Traits(**{**traits, **step.layer.declared, **training_scope.traits}),
+            traits=Traits(**{**traits, **in_training, **step.layer.declared, **scope.traits}),
             shape=shape,
             parameters=tuple(scope.used),
             macs=macs,
@@ -80,6 +77,13 @@ class Builder:
             working=tuple(scope.working),
             description=f"{self._where(step.span)}: {text}: {list(inputs[0].shape)} -> {list(shape)}",
         )
+
+    def _traits_in_training(self, step: LayerNode, start: int) -> dict[str, bool]:
+        tracer = Tracer(self._steps, Training(feed("live", (_BATCH,), BOOL), feed("keys", (_BATCH,), INT32)))
+        tracer.state.variables = self._tracer.state.variables
+        tracer.tensors = {name: self._tracer.tensors[name] for name in (*step.inputs, step.sequence) if name}
+        y, _ = tracer.apply(step)
+        return {"mixes_samples": LayerIR(y, start).mixes_samples, "updates_statistics": bool(tracer.state.updates)}
 
     def _where(self, span: Span) -> str:
         return f"line {span.line}" if span.source == self._main else f"{Path(span.source.name).name} line {span.line}"

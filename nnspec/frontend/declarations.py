@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from collections.abc import Collection, Mapping
-from typing import Any
 
 from nnspec.argument_types import Size, spelled
 from nnspec.config.train import Expectation
@@ -105,14 +104,16 @@ class Declarations:
 
     def _state(self, node: tree.StateDecl, env: Environment) -> None:
         flow, name = self._flow, env.naming.chosen(node.name.text, env.in_loop)
-        arguments: dict[str, Any] = {}
+        layer, arguments = LAYERS["state"], {}
         with flow.reporting(env):
             if not env.scan:
                 raise error("misplaced", "a state belongs in a scan", node.span)
             env.scan.states[name.full] = node
-            (arguments["size"],) = flow.binder.checked(node.shape, env.names, "a state's shape", tuple[Size])
+            (arguments[layer.traits.width],) = flow.binder.checked(
+                node.shape, env.names, "a state's shape", tuple[Size]
+            )
         before, flow.current = flow.current, env.scan.sequence if env.scan else flow.current
-        flow.add(LAYERS["state"], name, node.span, env, arguments)
+        flow.add(layer, name, node.span, env, arguments)
         flow.current = before
         self.name_result(node.name, Result(name.full), env)
 

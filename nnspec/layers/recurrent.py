@@ -116,7 +116,7 @@ def _kept(h: Tensor, keep: Keep, reverse: bool = False) -> Tensor:
     return reshape(narrow(h, 1, 0 if reverse else h.shape[1] - 1, 1), (h.shape[0], h.features))
 
 
-@layer(positionwise=True, ignores_input=True)
+@layer(positionwise=True, ignores_input=True, width="size")
 def state(x: Tensor, scope: Scope, size: Size) -> Tensor:
     """What was stored one time step earlier; zero at the first."""
     return scope.state("value", (*x.shape[:2], size))

@@ -60,12 +60,14 @@ class Scope:
     reads: Reads = "all"
     traits: dict[str, bool] = field(default_factory=dict)  # those that hold for this use alone
     fixes: dict[str, tuple[str, str]] = field(default_factory=dict)  # by a diagnostic's code: an argument and a value
+    depends_on_mode: bool = False  # the layer has asked whether it is training
     used: list[str] = field(default_factory=list)
     working: list[str] = field(default_factory=list)
 
     @property
     def training(self) -> Training | None:
         """None in inference."""
+        self.depends_on_mode = True
         return self.trace_state.training
 
     def param(
@@ -94,7 +96,6 @@ class Scope:
 
     def update(self, statistic: Tensor, change: Callable[[Tensor], Tensor]) -> None:
         """Changes an untrained weight at each training step. A step that is reused changes it once for each use."""
-        self.traits["updates_statistics"] = True
         self.trace_state.updates[statistic] = change(self.trace_state.updates.get(statistic, statistic))
 
     def state(self, name: str, shape: Shape, reverse: bool = False) -> Tensor:

@@ -95,7 +95,7 @@ class LayerIR:
         keeps_positions = reads == "same" or (self.result.shape == x.shape and not isinstance(reads, tuple))
         keeps_shape = self.inputs == {x} and self.result.features == x.features and keeps_positions
         is_affine = all(map(_is_linear, self.batched))
-        rescales = Reduce in kinds or (is_affine and bool(weights))
+        rescales = Reduce in kinds or (is_affine and bool(weights) and not rearranges)
         is_recurrence = State in kinds and all(node.shape[:2] == x.shape[:2] for node in self.batched)
         is_local = reads == "same" or (reads == "earlier" and is_recurrence)
         return {
@@ -105,6 +105,7 @@ class LayerIR:
             "projects": is_affine and Einsum in kinds,
             "stepwise": is_local and not any(map(_varies_with_position, self.batched)),
             "passes_gradient": self.passes_gradient,
+            "mixes_samples": self.mixes_samples,
         }
 
 
