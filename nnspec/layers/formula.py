@@ -41,14 +41,14 @@ ARITHMETIC: Operators = {  # the same for constants and for tensors
     (">", 2): operator.gt,
     ("<=", 2): operator.le,
     (">=", 2): operator.ge,
+    ("==", 2): operator.eq,
+    ("!=", 2): operator.ne,
     ("+", 1): lambda x: x,
     ("-", 1): operator.neg,
     ("abs", 1): abs,
 }
 OPERATORS: Operators = ARITHMETIC | {
     ("**", 2): operator.pow,
-    ("==", 2): operator.eq,
-    ("!=", 2): operator.ne,
     ("exp", 1): scalar.exp,
     ("log", 1): scalar.log,
     ("sqrt", 1): scalar.sqrt,

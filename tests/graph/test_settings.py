@@ -2,16 +2,14 @@
 
 import json
 from pathlib import Path
-from typing import Annotated
 
 import numpy as np
 import pytest
 from networks import codes, diagnostics
 
-from nnspec.argument_types import Needs
+import nnspec
 from nnspec.config.data import DataSettings, Normalize, RandomCrop, RandomFlip
 from nnspec.config.train import TrainSettings, WeightsFile
-from nnspec.formulas.optimizers import OPTIMIZERS
 from nnspec.frontend.expectations import check_expectation
 from nnspec.frontend.spec import Spec
 from nnspec.graph.objective import check_training, loss_terms
@@ -180,15 +178,34 @@ def test_a_stored_spec_stands_alone_with_no_path_and_no_data(tmp_path):
     assert spec.network().steps["x"].span.line == 7
 
 
-def test_an_argument_that_needs_another_is_refused_alone(monkeypatch):
-    def boosted(update, *, lr: float = 0.1, momentum: float = 0.0, boost: Annotated[bool, Needs("momentum")] = False):
-        return update.weight
+NESTEROV = "sgd(lr=0.1, nesterov=true)"
 
-    monkeypatch.setitem(OPTIMIZERS, "boosted", boosted)
-    assert (
-        Spec.from_text(NET, {"train.optimizer": "boosted(momentum=0.5, boost=true)"}).train.optimizer.name == "boosted"
-    )
-    with pytest.raises(SpecError, match="boost must be true or false"):
-        Spec.from_text(NET, {"train.optimizer": "boosted(boost=1)"})
-    with pytest.raises(SpecError, match="`boost` has no effect while `momentum` is 0"):
-        Spec.from_text(NET, {"train.optimizer": "boosted(boost=true)"})
+
+def test_nesterov_without_momentum_is_a_located_error():
+    with pytest.raises(SpecError, match="`nesterov` has no effect while `momentum` is 0") as refused:
+        Spec.from_text(f"{NET}train {{ optimizer = {NESTEROV} }}")
+    assert refused.value.diagnostics[0].span.text == NESTEROV
+    with pytest.raises(SpecError, match=r"(?s)`nesterov` has no effect.*--set train\.optimizer"):
+        Spec.from_text(NET, {"train.optimizer": "sgd(momentum=0, nesterov=true)"})
+    with pytest.raises(SpecError, match="nesterov must be true or false"):
+        Spec.from_text(NET, {"train.optimizer": "sgd(momentum=0.9, nesterov=1)"})
+    assert Spec.from_text(NET, {"train.optimizer": "sgd(momentum=0.9, nesterov=true)"}).train.optimizer
+
+
+def test_fit_refuses_nesterov_without_momentum():
+    model = nnspec.compile("net { input x: [1] -> dense(1) }")
+    with pytest.raises(SpecError, match="`nesterov` has no effect"):
+        model.fit([[0.0], [1.0]], [0.0, 1.0], optimizer=NESTEROV)
+
+
+@pytest.mark.parametrize(
+    "stored",
+    [
+        {"files": {"a.nn": f"{NET}train {{ optimizer = {NESTEROV} }}"}, "overrides": {}},
+        {"files": {"a.nn": NET}, "overrides": {"train.optimizer": NESTEROV}},
+    ],
+)
+def test_a_model_that_was_trained_with_nesterov_alone_still_opens(stored):
+    assert Spec.from_stored(stored).train_with(epochs=1).optimizer.arguments["nesterov"]
+    with pytest.raises(SpecError, match="`nesterov` has no effect"):
+        Spec.from_stored(stored, {"train.optimizer": NESTEROV})

@@ -121,6 +121,11 @@ def test_a_layer_registered_from_python_is_like_any_other(own_layers):
     assert codes("net { input x: [2] -> gain(0) -> gian }") == ["bad-argument", "unknown-layer"]
 
 
+def test_a_formula_compares_values_and_constants():
+    network = net("input x: [3] -> map((it == 1) + 2 * (it != 2) + 4 * (k == 1))", "let k = 1")
+    assert forward(network, [0, 1, 2]).tolist() == [[6, 7, 4]]
+
+
 def test_a_built_in_layer_cannot_be_replaced():
     def relu(x, scope):
         return x

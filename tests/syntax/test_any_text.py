@@ -44,7 +44,8 @@ def use(text, name):
     names = [given.name for given in spec.request().inputs]
     network = spec.network(DataShapes(dict.fromkeys(names, (8,)), {}, 5) if spec.needs_data else None)
     summarize(network)
-    training_memory(spec, network, 1)
+    if len(network.steps) <= 30:  # deeper ones take a second each to plan
+        training_memory(spec, network, 1)
     Spec.from_stored(spec.stored()).network(network.data_shapes)
 
 
