@@ -11,7 +11,8 @@ from nnspec.data.fields import feature_axis
 from nnspec.data.fingerprint import describe_coding, digest, sample_hashes
 from nnspec.data.images import masks
 from nnspec.data.images.augment import Augmentation
-from nnspec.data.input_coding import InputCoding, fit_scaling, fixed_scaling, holds_deep_images, unscaled_coding
+from nnspec.data.input_coding import InputCoding
+from nnspec.data.input_fitting import fit_scaling, fixed_scaling, holds_deep_images, unscaled_coding
 from nnspec.data.parts import Kind, Part, Report, listed
 from nnspec.data.preprocessing import Preprocessing
 from nnspec.data.splits import Split

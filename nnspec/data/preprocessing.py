@@ -10,7 +10,8 @@ import numpy as np
 
 from nnspec.config.data import Normalize
 from nnspec.config.request import DataRequest, DataShapes, InputRequest, TargetRequest
-from nnspec.data.input_coding import InputCoding, fixed_scaling
+from nnspec.data.input_coding import InputCoding
+from nnspec.data.input_fitting import fixed_scaling
 from nnspec.data.parts import Kind
 from nnspec.data.tables.schema import Feature, Format, Schema
 from nnspec.data.target_coding import TargetCoding

@@ -14,7 +14,8 @@ from nnspec.data.arrays.reading import array_parts, named_arrays
 from nnspec.data.assembly import Assembly
 from nnspec.data.dataset import Dataset
 from nnspec.data.images.folders import ImageFolder
-from nnspec.data.input_coding import InputCoding, unscaled_coding
+from nnspec.data.input_coding import InputCoding
+from nnspec.data.input_fitting import unscaled_coding
 from nnspec.data.kinds import NOUNS, kind_of, kind_of_path
 from nnspec.data.parts import Kind, Part, Report, hold_out
 from nnspec.data.preprocessing import Preprocessing

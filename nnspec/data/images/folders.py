@@ -8,7 +8,8 @@ import numpy as np
 from nnspec.config.request import DataRequest
 from nnspec.data.files import entries
 from nnspec.data.images.stack import stack
-from nnspec.data.input_coding import CHANNEL_COUNTS, InputCoding, unscaled_coding
+from nnspec.data.input_coding import CHANNEL_COUNTS, InputCoding
+from nnspec.data.input_fitting import unscaled_coding
 from nnspec.data.parts import Part, Provenance, RawTarget, counted, listed, only
 from nnspec.data.spelling import tidy
 from nnspec.errors import NnspecError
