@@ -56,8 +56,11 @@ def rows_of_file(stream: IO[bytes], name: str, offset: int, like: np.ndarray) ->
 
 
 def _read(descriptor: int, offset: int, size: int, rows: np.ndarray) -> np.ndarray | None:
-    """[rows, size] bytes, or None if the file ends too soon. Rows within a page of each other are one read."""
-    result, order = np.empty((len(rows), size), np.uint8), np.argsort(rows, kind="stable")
+    """Rows of `size` bytes, or None if the file ends too soon. Rows within a page of each other are one read."""
+    result = np.empty(len(rows), (np.void, size))  # NumPy moves a row faster as one item
+    if 0 < result.nbytes <= _BUFFER_BYTES and (np.diff(rows) == 1).all():
+        return result if os.preadv(descriptor, [result.data], offset + int(rows[0]) * size) == result.nbytes else None
+    order = np.argsort(rows)
     ordered = rows[order]
     steps = np.diff(ordered, prepend=ordered[:1])
     is_far = steps * size > size + mmap.PAGESIZE
@@ -72,7 +75,7 @@ def _read(descriptor: int, offset: int, size: int, rows: np.ndarray) -> np.ndarr
         buffer = np.empty(bounds[-1], np.uint8)
         if any(os.preadv(descriptor, [buffer.data[first:last]], at) < last - first for at, first, last in reads):
             return None
-        result[order[start:stop]] = buffer.reshape(-1, size)[slots[start:stop] - slots[start]]
+        result[order[start:stop]] = buffer.view(result.dtype)[slots[start:stop] - slots[start]]
     return result
 
 
