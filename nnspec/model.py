@@ -75,10 +75,11 @@ class Model:
         if threads is not None and not (isinstance(threads, Integral) and threads >= 1):
             raise NnspecError(f"threads must be a whole number of 1 or more, not {threads!r}")
         self.spec = spec = source.spec
-        self.is_trained = source.weights is not None or spec.train.init_from is not None
+        self._is_trained = source.weights is not None or spec.train.init_from is not None
         self._source, self._threads, self._shows_progress = source, threads and int(threads), progress
         self._keys = {key: value for key, value in keys.items() if value is not None}
         self._folder = TrackedFolder.of(source.folder) if source.folder and not spec.has_data else None
+        self._has_warned = False
         self._lock, self._progress = ModelLock(), Progress()
         self._resolved: ResolvedModel | None = None  # until the first `fit`, if only that can give the sizes
         self._dataset: Dataset | None = None
@@ -165,7 +166,7 @@ class Model:
         """Takes any keys of `state`. If one is wrong, none is set."""
         with self._lock():
             self.engine.write(checked_weights(self.network, weights))
-            self.is_trained = True
+            self._is_trained = True
 
     def set_preprocessing(self, preprocessing: Preprocessing) -> None:
         with self._lock():
@@ -241,12 +242,14 @@ class Model:
         """As `answer`, in consecutive pieces of a bounded size."""
         with self._lock():
             samples, _ = self._samples(data, None, targets=False)
+            self._warn_if_random()
             return self._in_turns(predictions.answers(self.engine, self.preprocessing, samples, layer))
 
     def evaluate(self, data: Any = None, y: Any = None) -> dict[str, Any]:
         """The loss and metrics, beside a naive baseline's. Without data, on the model's own that it saw least."""
         with self._lock():
             preprocessing, (samples, source) = self.preprocessing, self._samples(data, y, targets=True)
+            self._warn_if_random()
             report = evaluator(self.engine, self.resolved.task(preprocessing), preprocessing).report(samples.split)
             unchanged = no_change(preprocessing, samples.split)
             return {"data": source} | report | ({"no_change": unchanged} if unchanged else {})
@@ -265,6 +268,7 @@ class Model:
             ids = preprocessing.encode_text(prompt, "the prompt")
             if not len(ids):
                 raise NnspecError("the prompt is empty", "give at least one symbol to go on from")
+            self._warn_if_random()
             pieces = generation.continuation(self.engine, ids, length, temperature, seed)
             return self._in_turns(map(preprocessing.decode_text, pieces))
 
@@ -279,7 +283,8 @@ class Model:
 
         with self._lock():
             network, state = self.network, self.state
-            if not self.is_trained and (_starts_at_random(network) or not any(map(np.any, state.values()))):
+            self._warn_if_random()
+            if not self._is_trained and (_starts_at_random(network) or not any(map(np.any, state.values()))):
                 return export(Contents.bare(network, state), Path(path))  # such weights owe nothing to the spec's data
             return export(Contents(network, state, self.preprocessing), Path(path))
 
@@ -315,7 +320,13 @@ class Model:
     def _adopt(self, trainer: Trainer) -> None:
         """From here on, the weights belong to the trainer's data."""
         self.set_preprocessing(trainer.dataset.preprocessing)
-        self._progress, self.is_trained = trainer.progress, True
+        self._progress, self._is_trained = trainer.progress, True
+
+    def _warn_if_random(self) -> None:
+        if not self._is_trained and not self._has_warned and _starts_at_random(self.network):
+            help = "train it first, or give a run folder or a model file"
+            log.warning(f"{self.spec.name} has not been trained, so its weights are random; {help}")
+            self._has_warned = True
 
     def _samples(self, data: Any, y: Any, targets: bool) -> tuple[Samples, str]:
         """The samples, and what to call them. Without data, they are the model's own that it has seen least of."""

@@ -5,7 +5,7 @@ from typing import Annotated, Any
 
 import typer
 
-from nnspec.cli.opening import open_model, warn_if_untrained
+from nnspec.cli.opening import open_model
 from nnspec.cli.options import Json, ModelOrSpecPath, Set, Threads
 from nnspec.cli.output import print_json, show
 from nnspec.cli.tables import print_table
@@ -28,7 +28,6 @@ def eval_(
 ) -> None:
     """Measure a model's loss and metrics, beside a naive baseline."""
     opened = open_model(model, set_, threads=threads)
-    warn_if_untrained(opened, model)
     report = opened.evaluate(data)
     if json:
         print_json(report)

@@ -5,7 +5,7 @@ from typing import Annotated
 
 import typer
 
-from nnspec.cli.opening import open_model, warn_if_untrained
+from nnspec.cli.opening import open_model
 from nnspec.cli.options import Json, ModelOrSpecPath, Seed, Set
 from nnspec.cli.output import print_json, refuse_to_replace, say
 
@@ -23,7 +23,6 @@ def export(
     refuse_to_replace(output, model)
     opened = open_model(model, set_, seed)
     files = opened.export(output)
-    warn_if_untrained(opened, model)
     if json:
         print_json({"files": files})
     say(f"wrote {' and '.join(map(str, files))}")

@@ -4,7 +4,7 @@ from typing import Annotated
 
 import typer
 
-from nnspec.cli.opening import open_model, warn_if_untrained
+from nnspec.cli.opening import open_model
 from nnspec.cli.options import Json, ModelPath, Set, Threads
 from nnspec.cli.output import print_json
 
@@ -21,7 +21,6 @@ def generate(
 ) -> None:
     """Print a prompt and its continuation."""
     opened = open_model(model, set_, threads=threads)
-    warn_if_untrained(opened, model)
     if json:
         print_json({"text": opened.generate(prompt, length, temperature, seed)})
         return

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import logging
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -10,8 +9,6 @@ from nnspec.cli.options import overrides
 
 if TYPE_CHECKING:
     from nnspec.model import Model
-
-log = logging.getLogger(__name__)
 
 
 def open_model(
@@ -27,8 +24,3 @@ def open_model(
 
     changes = {**overrides(settings), **({"data.path": data} if data else {})}
     return Model(open_source(path, changes), threads, progress=True, seed=seed, **options)
-
-
-def warn_if_untrained(model: Model, path: Path) -> None:
-    if not model.is_trained and any(weight.random for weight in model.network.parameters.values()):
-        log.warning(f"{path} is a spec, so its weights are random; for trained ones, give a run folder or a model file")

@@ -7,7 +7,7 @@ from typing import Annotated, Any
 
 import typer
 
-from nnspec.cli.opening import open_model, warn_if_untrained
+from nnspec.cli.opening import open_model
 from nnspec.cli.options import Json, ModelOrSpecPath, Set, Threads
 from nnspec.cli.output import refuse_to_replace
 
@@ -40,7 +40,6 @@ def predict(
     from nnspec.cli.prediction_table import write_table
 
     opened = open_model(model, set_, threads=threads)
-    warn_if_untrained(opened, model)
     layers = list(dict.fromkeys(layer)) if layer else None
     if output:
         write_file(output, opened, opened.answers(given, layers), bool(layers))

@@ -1,5 +1,6 @@
 import networkx as nx
 import numpy as np
+import pytest
 from training_helpers import CLASSIFIER, blobs, spec
 
 import nnspec
@@ -27,3 +28,17 @@ def test_several_layers_at_once():
 def test_the_graph_is_a_networkx_graph():
     graph = nnspec.compile(spec(CLASSIFIER)).graph
     assert list(nx.topological_sort(graph)) == ["x", "dense1", "tanh1", "dense2", "softmax1"]
+
+
+@pytest.mark.parametrize("use", ["predict", "answer", "evaluate"])
+def test_random_weights_get_one_warning_and_trained_or_given_ones_none(use, caplog):
+    def warnings(model):
+        caplog.clear()
+        for _ in range(2):
+            getattr(model, use)(*blobs()[: 2 if use == "evaluate" else 1])
+        return caplog.text.count("weights are random")
+
+    fresh, trained, given = (nnspec.compile(spec(CLASSIFIER), threads=1) for _ in range(3))
+    trained.fit(*blobs(), epochs=1)
+    given.set_weights(trained.weights)
+    assert [warnings(model) for model in (fresh, trained, given)] == [1, 0, 0]
