@@ -63,6 +63,8 @@ def verified(path: Path, arrays: Arrays, metadata: Mapping[str, str]) -> dict[st
 
 def read_safetensors(path: Path) -> tuple[Arrays, dict[str, str]]:
     """Any safetensors file, ours or not."""
+    import ml_dtypes  # noqa: F401  (it gives NumPy a bfloat16)
+
     if not path.is_file():
         raise NnspecError(f"{path}: no such file")
     try:

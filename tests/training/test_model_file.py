@@ -1,5 +1,6 @@
 import json
 import shutil
+import struct
 from pathlib import Path
 
 import numpy as np
@@ -7,7 +8,7 @@ import pytest
 import safetensors.numpy
 from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
-from training_helpers import CLASSIFIER, NOISY, assert_same, blobs, command, pictures, spec, write_run
+from training_helpers import CLASSIFIER, NOISY, assert_same, blobs, command, launch, pictures, spec, write_run
 
 import nnspec
 from nnspec import NnspecError
@@ -130,6 +131,18 @@ def test_init_from_renames_and_skips(foreign):
 def test_anything_unmatched_is_an_error(foreign, options, message):
     with pytest.raises(NnspecError, match=message):
         nnspec.compile(TUNED.replace("OPTIONS", options)).forward(blobs()[0])
+
+
+def test_init_from_reads_bfloat16():
+    header = json.dumps({"dense1.weight": {"dtype": "BF16", "shape": [1, 3], "data_offsets": [0, 6]}}).encode()
+    Path("half.safetensors").write_bytes(
+        struct.pack("<Q", len(header)) + header + struct.pack("<3H", 0x3F80, 0xC020, 0x7180)
+    )
+    Path("net.nn").write_text(spec("input x: [3]\ndense(1, bias=false)", 'init_from = weights("half.safetensors")'))
+    out, err = launch(
+        "predict", "net.nn", "--values", np.eye(3).tolist(), "--json"
+    ).communicate()  # no other import helps
+    assert np.ravel(json.loads(out)["outputs"]).tolist() == pytest.approx([1, -2.5, 2.0**100]), err
 
 
 def test_from_a_model_of_ours_the_scaling_comes_along_and_the_classes_are_compared():
