@@ -34,6 +34,7 @@ def train(
     threads: Threads = None,
     resume: Annotated[bool, typer.Option("--resume", help="Go on from the folder's checkpoint.")] = False,
     profile: Annotated[bool, typer.Option("--profile", help="Afterwards, time each step of the spec.")] = False,
+    no_mpi: Annotated[bool, typer.Option("--no-mpi", help="Train alone, even under an MPI launcher.")] = False,
     set_: Set = None,
     json: Json = False,
 ) -> None:
@@ -41,10 +42,10 @@ def train(
     from nnspec.cli.train_display import Display
     from nnspec.resources import usable_cores
     from nnspec.storage.loading import is_model
-    from nnspec.training.process_group import join
+    from nnspec.training.process_group import ProcessGroup, join
     from nnspec.training.profile import profile as measure
 
-    group = join()
+    group = ProcessGroup() if no_mpi else join()
     with _together(group):
         if is_model(spec):
             help = f'add --resume --out to go on with a run, or  init_from = weights("{spec}")  to start from a model'

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import logging
 import os
 import sys
 import time
@@ -14,13 +15,11 @@ import numpy as np
 from nnspec import extras
 from nnspec.errors import NnspecError
 
-# Where launchers put the number of ranks and each one's own: MPICH and Intel MPI, Open MPI, MVAPICH, Slurm.
-LAUNCHERS = {
-    "PMI_SIZE": "PMI_RANK",
-    "OMPI_COMM_WORLD_SIZE": "OMPI_COMM_WORLD_RANK",
-    "MV2_COMM_WORLD_SIZE": "MV2_COMM_WORLD_RANK",
-    "SLURM_STEP_NUM_TASKS": "SLURM_PROCID",
-}
+# Where launchers put the number of ranks: MPICH and Intel MPI, Open MPI, MVAPICH, Slurm.
+SLURM_SIZE = "SLURM_STEP_NUM_TASKS"
+SIZES = ("PMI_SIZE", "OMPI_COMM_WORLD_SIZE", "MV2_COMM_WORLD_SIZE", SLURM_SIZE)
+ALONE = "or add --no-mpi to train alone"
+log = logging.getLogger(__name__)
 T = TypeVar("T")
 
 
@@ -96,23 +95,35 @@ class ProcessGroup:
 
 def join() -> ProcessGroup:
     """The group that this process was launched in."""
-    size_name = next((name for name in LAUNCHERS if name in os.environ), None)
-    launched = int(os.environ[size_name]) if size_name else 1
-    if launched == 1 and (size_name or "PMIX_RANK" not in os.environ):
+    size_name = next((name for name in SIZES if name in os.environ), None)
+    launched = os.environ[size_name] if size_name else "1"
+    is_typed_in = "SLURM_PTY_PORT" in os.environ and os.isatty(0)  # in the shell of `srun --pty`, no rank would join
+    if is_typed_in or (launched == "1" and (size_name or "PMIX_RANK" not in os.environ)):
         return ProcessGroup()
-    extras.require("mpi4py", "mpi", "training under an MPI launcher")
+    try:
+        return _mpi_group(size_name, launched)
+    except NnspecError:
+        # Any shell in a job has this variable. If srun did start other tasks, they stop with the error.
+        if size_name != SLURM_SIZE or os.environ.get("SLURM_PROCID", "0") != "0":
+            raise
+        log.warning(f"{SLURM_SIZE} is {launched}, but MPI has no other ranks, so this process trains alone")
+        return ProcessGroup()
+
+
+def _mpi_group(size_name: str | None, launched: str) -> ProcessGroup:
+    extras.require("mpi4py", "mpi", "training under an MPI launcher without --no-mpi")
     try:
         from mpi4py import MPI
     except (ImportError, RuntimeError) as error:
         raise NnspecError(
             f"this process was started by an MPI launcher, but MPI cannot be loaded: {error}",
-            "load your cluster's MPI module; or on a machine that has none, run  pip install mpich",
+            f"load your cluster's MPI module; on a machine that has none, run  pip install mpich  {ALONE}",
         ) from None
     world = MPI.COMM_WORLD
-    if size_name and world.size != launched:
+    if size_name and str(world.size) != launched:
         vendor, version = MPI.get_vendor()
         raise NnspecError(
             f"the launcher started {launched} ranks ({size_name}), but MPI sees {world.size}: each would train alone",
-            f"use the mpiexec that belongs to {vendor} {'.'.join(map(str, version))}, which mpi4py has loaded",
+            f"use the mpiexec of {vendor} {'.'.join(map(str, version))}, which mpi4py has loaded, {ALONE}",
         )
     return ProcessGroup(world if world.size > 1 else None)

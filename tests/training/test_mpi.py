@@ -7,7 +7,7 @@ import pytest
 from training_helpers import NOISY, arrays_of, assert_close, command, launch, spec, wait_for_line, write_run
 
 from nnspec.storage import model_file
-from nnspec.training.process_group import ProcessGroup
+from nnspec.training.process_group import ProcessGroup, join
 
 MPIEXEC = shutil.which("mpiexec", path=Path(sys.executable).parent) or shutil.which("mpiexec")
 launcher = pytest.mark.skipif(MPIEXEC is None, reason="needs mpiexec")
@@ -98,6 +98,29 @@ def test_sigterm_on_any_rank_leaves_a_checkpoint(told):
 def test_another_mpis_launcher_is_noticed():
     status, _, err = finished(launch("train", write_run(), env={"OMPI_COMM_WORLD_SIZE": "4"}))
     assert status == 1 and "started 4 ranks" in err and not Path("runs").exists()
+
+
+@pytest.mark.parametrize(
+    ("variables", "options", "expected"),
+    [
+        ({"SLURM_STEP_NUM_TASKS": "4"}, [], 0),
+        ({"SLURM_STEP_NUM_TASKS": "4", "SLURM_PROCID": "0"}, [], 0),
+        ({"SLURM_STEP_NUM_TASKS": "4", "SLURM_PROCID": "2"}, [], 1),
+        ({"SLURM_STEP_NUM_TASKS": "4", "SLURM_PROCID": "2"}, ["--no-mpi"], 0),
+        ({"OMPI_COMM_WORLD_SIZE": "4"}, ["--no-mpi"], 0),
+    ],
+)
+def test_a_shell_in_a_job_is_no_launch(variables, options, expected):
+    status, _, err = finished(launch("train", write_run(NOISY, "epochs = 1"), "--threads", 1, *options, env=variables))
+    assert status == expected and ("--no-mpi" in err) == bool(expected), err
+
+
+def test_at_the_terminal_of_srun_mpi_is_not_started(monkeypatch):
+    for name, value in {"SLURM_PTY_PORT": "1", "PMI_SIZE": "4"}.items():
+        monkeypatch.setenv(name, value)
+    monkeypatch.setattr("os.isatty", lambda descriptor: True)
+    monkeypatch.setitem(sys.modules, "mpi4py", None)
+    assert join().size == 1
 
 
 @pytest.mark.parametrize("least", [1, 2])
