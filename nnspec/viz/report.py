@@ -21,7 +21,7 @@ from nnspec.viz.mistakes import worst_mistakes
 from nnspec.viz.overview import highlighted, step_table
 
 _POLICY = "default-src 'none'; img-src data:; style-src 'unsafe-inline'"
-_LONGEST_SPEC = 20_000  # characters; a spec with more holds inline data
+_LONGEST_SPEC = 20_000  # characters; a spec with more holds literal weights
 
 
 def write_report(run: Run) -> None:
@@ -76,15 +76,13 @@ def _settings(trainer: Trainer) -> str:
 
 
 def _spec(spec: Spec) -> Iterator[Markup]:
-    if spec.overrides:
-        yield tag("p", "With ", ", ".join(f"{name}={value}" for name, value in _shown_overrides(spec).items()), ".")
-    for file in spec.files.all:
-        source = file.span.source
-        yield tag("h3", Path(source.name).name)
-        yield highlighted(source.text[:_LONGEST_SPEC] + "\n…" * (len(source.text) > _LONGEST_SPEC))
-
-
-def _shown_overrides(spec: Spec) -> dict[str, str]:
-    """A report is passed around, so paths from the command line are cut down to their last part."""
-    kept = spec.stored()["overrides"]
-    return {name: kept.get(name) or Path(value.strip("\"')")).name for name, value in spec.overrides.items()}
+    """A report is passed around, so it shows the spec as the model file keeps it, and only the names of files."""
+    stored = spec.stored()
+    settings = [f"{name}={value}" for name, value in stored["overrides"].items()]
+    if settings:
+        yield tag("p", "With ", ", ".join(settings), ".")
+    if spec.data.path:
+        yield tag("p", "The data is ", spec.data.path.name, ".")
+    for name, text in stored["files"].items():
+        yield tag("h3", name)
+        yield highlighted(text[:_LONGEST_SPEC] + "\n…" * (len(text) > _LONGEST_SPEC))

@@ -109,6 +109,23 @@ def test_a_regression_is_shown_in_its_own_units_and_no_local_path_is(tmp_path):
     assert "t.csv" in report and str(tmp_path) not in report
 
 
+def test_no_path_in_the_spec_reaches_the_report_or_the_model(tmp_path):
+    x, y = blobs()
+    np.savez("d.npz", x=x, y=y)
+    Path("head.nn").write_text("block Head() { dense(3) -> softmax }")
+    nnspec.compile(spec("input x: [4]\ndense(3) as Head1\n")).save("start.safetensors")
+    data = f'path = held\nvalidation = "{tmp_path}/d.npz"\ntest = "{tmp_path}/d.npz"'
+    start = f'init_from = weights("{tmp_path}/start.safetensors", skip=[Head1])'
+    text = f'import "{tmp_path}/head.nn"\nlet held = "{tmp_path}/d.npz"\n' + spec(
+        "input x: [4]\nHead()", start, data=data
+    )
+    Path("net.nn").write_text(text)
+    assert command("train", tmp_path / "net.nn", "--out", tmp_path / "run").status == 0
+    assert "d.npz" in Path("run/report.html").read_text("utf-8")
+    for name in "report.html", "model.safetensors", "checkpoint.safetensors":
+        assert tmp_path.name.encode() not in Path("run", name).read_bytes()
+
+
 def test_a_text_shows_its_passages_with_the_wrong_symbols_marked():
     text = "the <b> & the cat sat on a mat, by Jove. "
     report = report_of("input t: [8] of classes\nonehot -> dense(classes) -> softmax", f'text = "{text * 2}"')
