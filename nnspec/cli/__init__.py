@@ -1,5 +1,6 @@
 """The `nnspec` command. Each command's module imports what is heavy only when it runs."""
 
+import io
 import logging
 import sys
 from typing import Annotated
@@ -57,6 +58,8 @@ def main(arguments: list[str] | None = None) -> None:
     logger, messages = logging.getLogger("nnspec"), _Messages()
     logger.setLevel(logging.INFO)
     logger.addHandler(messages)
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(errors="backslashreplace")  # for a terminal that lacks a user's characters
     try:
         with interruptible():
             app(arguments, prog_name="nnspec")

@@ -1,5 +1,6 @@
 """`nnspec generate`."""
 
+import sys
 from typing import Annotated
 
 import typer
@@ -20,12 +21,15 @@ def generate(
     json: Json = False,
 ) -> None:
     """Print a prompt and its continuation."""
+    from nnspec.data.spelling import printable
+
     opened = open_model(model, set_, threads=threads)
     if json:
         print_json({"text": opened.generate(prompt, length, temperature, seed)})
         return
+    shown = printable if sys.stdout.isatty() else str  # a text may hold a terminal's escape codes
     unsaid = prompt  # until it has proved to be one that the model can read
     for piece in opened.stream(prompt, length, temperature, seed):
-        print(unsaid + piece, end="", flush=True)
+        print(shown(unsaid + piece), end="", flush=True)
         unsaid = ""
-    print(unsaid)
+    print(shown(unsaid))

@@ -15,7 +15,7 @@ import typer
 
 from nnspec.cli.opening import open_model
 from nnspec.cli.options import Json, Seed, Set, SpecPath, Threads
-from nnspec.cli.output import FAULTS, describe, print_json, say
+from nnspec.cli.output import FAULTS, describe, print_json, say, show
 from nnspec.cli.tables import print_table
 from nnspec.errors import NnspecError
 
@@ -92,7 +92,7 @@ def _report(run: Run, timings: Profile | None, json: bool) -> None:
         return
     if timings:
         _print_profile(timings)
-    print(run.model)
+    show(str(run.model))
 
 
 def _print_profile(timings: Profile) -> None:

@@ -6,7 +6,7 @@ from pathlib import Path
 
 import numpy as np
 import pytest
-from training_helpers import CLASSIFIER, NOISY, blobs, command, spec, write_run
+from training_helpers import CLASSIFIER, NOISY, blobs, command, launch, spec, write_run
 
 import nnspec
 
@@ -113,6 +113,14 @@ def test_hello():
     assert command("eval", "runs/net", "--json").json["accuracy"] == 1
     unknown = command("generate", "runs/net", "--prompt", "hz")
     assert (unknown.status, unknown.out) == (1, "") and "'z'" in unknown.err
+
+
+def test_generated_text_survives_an_ascii_terminal():
+    saved(spec("input text: [2] of classes\nonehot -> dense(classes) -> softmax", data='text = "éaéa"'))
+    out, err = launch(
+        "generate", "net.nn", "--prompt", "é", "--length", 1, env={"PYTHONIOENCODING": "ascii"}
+    ).communicate()
+    assert out.startswith("\\xe9"), err
 
 
 def test_compile_writes_the_module_that_trains():
