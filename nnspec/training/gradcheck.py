@@ -19,6 +19,7 @@ from nnspec.training.steppers import Gradients
 
 TOLERANCE = 1e-3
 SAMPLES, DIRECTIONS = 4, 2
+LARGE_MACS = 10**8  # a network with more gets the fewest samples that will do, since float64 NumPy is slow
 DRAWS = 3  # float32 can fall on the other side of a relu's kink by chance, but a wrong gradient is wrong every time
 NUDGE = 1e-7
 NEGLIGIBLE = 1e-3  # of the whole gradient's length; a smaller one is lost in the rounding of those around it
@@ -47,13 +48,14 @@ def gradcheck(model: ResolvedModel, engine: Engine, checked: Callable[[int], Non
     for name, weight in task.network.parameters.items():
         if weight.trained:
             by_step.setdefault(weight.step, []).append(name)
-    gradients = Gradients(engine, task, SAMPLES, [name for names in by_step.values() for name in names])
+    samples = SAMPLES if task.network.macs < LARGE_MACS else 2 if task.normalizes_batches else 1
+    gradients = Gradients(engine, task, samples, [name for names in by_step.values() for name in names])
     rng, start = np.random.default_rng(model.settings.seed), engine.state()
     best: dict[str, Check] = {}
     try:
         for _ in range(DRAWS):
             if pending := {step: names for step, names in by_step.items() if step not in best or not best[step].ok}:
-                trial = _Trial(engine, task, gradients, start, rng)
+                trial = _Trial(engine, task, samples, gradients, start, rng)
                 for done, (step, names) in enumerate(pending.items(), 1):
                     found = trial.check(step, names)
                     best[step] = found if step not in best or found.error < best[step].error else best[step]
@@ -67,7 +69,9 @@ def gradcheck(model: ResolvedModel, engine: Engine, checked: Callable[[int], Non
 class _Trial:
     """A random batch, and weights moved a little, off the kinks that zeros and whole numbers sit on."""
 
-    def __init__(self, engine: Engine, task: Task, gradients: Gradients, start: Arrays, rng: np.random.Generator):
+    def __init__(
+        self, engine: Engine, task: Task, samples: int, gradients: Gradients, start: Arrays, rng: np.random.Generator
+    ):
         self._rng, self._slopes = rng, gradients.results
         parameters = task.network.parameters
         moved = {
@@ -76,7 +80,9 @@ class _Trial:
         self._weights = start | {name: values.astype(np.float32) for name, values in moved.items()}
         counts = {target.name: feature_count(target.shape or ()) for target in task.objective.request.targets}
         constants = task.objective.class_weights({name: rng.dirichlet([5] * n) for name, n in counts.items()})
-        batch = Batches(_random_tables(task, rng), np.arange(SAMPLES)[None], SAMPLES, seed=int(rng.integers(2**31)))
+        batch = Batches(
+            _random_tables(task, samples, rng), np.arange(samples)[None], samples, seed=int(rng.integers(2**31))
+        )
         engine.hold(constants)
         engine.write(self._weights)
         gradients.compute(batch)
@@ -85,8 +91,8 @@ class _Trial:
         self._oracle = Interpreter()
         for name, values in (self._weights | constants).items():
             self._oracle.write(name, values)
-        self._program = self._oracle.compile(Program({"loss": Pass(task, SAMPLES).loss}))
-        self._feeds = batch.feeds(SAMPLES, random=True)
+        self._program = self._oracle.compile(Program({"loss": Pass(task, samples).loss}))
+        self._feeds = batch.feeds(samples, random=True)
 
     def check(self, step: str, names: list[str]) -> Check:
         scale = max(_length([self._slopes[name] for name in names]), NEGLIGIBLE * self._whole, 1e-6)
@@ -112,19 +118,19 @@ def _length(parts: list[np.ndarray]) -> float:
     return math.hypot(*(float(np.linalg.norm(part)) for part in parts))
 
 
-def _random_tables(task: Task, rng: np.random.Generator) -> Arrays:
+def _random_tables(task: Task, samples: int, rng: np.random.Generator) -> Arrays:
     """Inputs are positive, so that a formula may take their log or root."""
     inputs: Arrays = {}
     targets: Arrays = {}
     for one in task.network.inputs:
-        size = (SAMPLES, *one.shape)
+        size = (samples, *one.shape)
         inputs[one.name] = rng.integers(one.ids, size=size) if one.ids else rng.uniform(0.01, 2, size)
     for target in task.objective.request.targets:
         shape = target.shape or ()
         if target.kind == "classes":
-            targets[target.name] = rng.integers(feature_count(shape), size=(SAMPLES, *extent(shape)))
+            targets[target.name] = rng.integers(feature_count(shape), size=(samples, *extent(shape)))
         elif target.kind == "binary":
-            targets[target.name] = rng.integers(2, size=(SAMPLES, *shape))
+            targets[target.name] = rng.integers(2, size=(samples, *shape))
         else:
-            targets[target.name] = rng.normal(size=(SAMPLES, *shape))
+            targets[target.name] = rng.normal(size=(samples, *shape))
     return {name: values.astype(np.float32) for name, values in tables(inputs, targets).items()}

@@ -59,6 +59,14 @@ def test_gradcheck_passes_each_step_and_changes_nothing():
     np.testing.assert_array_equal(model.weights["conv1.weight"], before)
 
 
+@pytest.mark.parametrize(("body", "samples"), [(NOISY, 2), (NOISY.replace("batchnorm -> ", ""), 1)])
+def test_gradcheck_gives_a_large_network_the_fewest_samples(body, samples, monkeypatch):
+    monkeypatch.setattr("nnspec.training.gradcheck.LARGE_MACS", 0)
+    model, asked = nnspec.compile(spec(body), threads=1), []
+    monkeypatch.setattr(model.engine.backend, "capacity", lambda batch: asked.append(batch) or batch)
+    assert all(check.ok for check in gradcheck(model.resolved, model.engine)) and asked == [samples]
+
+
 def test_gradcheck_catches_a_slightly_wrong_gradient(monkeypatch):
     monkeypatch.setitem(OPERATIONS, "tanh", Operation(np.tanh, (lambda g, y, x: g * (1 - y * y) * 1.02,)))
     model = nnspec.compile(spec("input x: [4]\ndense(5) -> tanh\ndense(3)"), threads=1)
