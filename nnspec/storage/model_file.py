@@ -63,13 +63,14 @@ def verified(path: Path, arrays: Arrays, metadata: Mapping[str, str]) -> dict[st
 
 def read_safetensors(path: Path) -> tuple[Arrays, dict[str, str]]:
     """Any safetensors file, ours or not."""
-    import ml_dtypes  # noqa: F401  (it gives NumPy a bfloat16)
-
     if not path.is_file():
         raise NnspecError(f"{path}: no such file")
     try:
         with safetensors.safe_open(path, "numpy") as file:
-            return {name: file.get_tensor(name) for name in file.keys()}, file.metadata() or {}  # noqa: SIM118
+            names = file.keys()
+            if any(file.get_slice(name).get_dtype() == "BF16" for name in names):
+                import ml_dtypes  # noqa: F401  (it gives NumPy a bfloat16, but is slow to import)
+            return {name: file.get_tensor(name) for name in names}, file.metadata() or {}
     except safetensors.SafetensorError as error:
         raise NnspecError(f"{path} is truncated, damaged or not a safetensors file ({error})") from None
     except (TypeError, AttributeError) as error:
