@@ -55,9 +55,9 @@ class Assembly:
             name: with_baseline(coding, train.targets[name], train.rows)
             for name, coding in preprocessing.targets.items()
         }
-        fingerprint = describe_coding(self.settings, preprocessing)
+        fingerprint = {}
         if not self.as_given or len(splits) > 1:  # `fit` is never resumed, and may be called very often
-            fingerprint |= self._scan(splits, progress)
+            fingerprint = describe_coding(self.settings, preprocessing) | self._scan(splits, progress)
         warnings = list(dict.fromkeys(self.report.warnings))
         preprocessing = replace(preprocessing, targets=targets)
         return Dataset(splits, preprocessing, fingerprint, warnings, self.report.columns, self.parts)

@@ -45,6 +45,9 @@ def reshaped(field: Field, row: Shape) -> Field:
 
 def row_chunks(rows: np.ndarray, values_per_row: int, progress: bool = False) -> Iterator[np.ndarray]:
     size = max(1, CHUNK_VALUES // max(1, values_per_row))
+    if 0 < len(rows) <= size:  # `fit` may be called for each batch, so it must not pay for a bar
+        yield rows
+        return
     with progress_bar("Preparing the data", len(rows), progress) as advance:
         for start in range(0, len(rows), size):
             advance(start)

@@ -42,12 +42,15 @@ class DataSource:
     def from_arrays(cls, x: Any, y: Any, validation: float = 0.0, settings: DataSettings = _NO_KEYS) -> DataSource:
         """Takes `normalize`, `augment` and `target = input` from `settings`. Without `normalize`, floats are used as
         given. Whole-number targets of a classifier are its class indices."""
-        given = DataSettings(x=x, y=y, validation=validation, target_is_input=settings.target_is_input and y is None)
-        return cls(replace(given, normalize=settings.normalize, augment=settings.augment), as_given=True)
+        copies, normalize, augment = settings.target_is_input and y is None, settings.normalize, settings.augment
+        keys = DataSettings(
+            x=x, y=y, validation=validation, target_is_input=copies, normalize=normalize, augment=augment
+        )
+        return cls(keys, as_given=True)
 
     @functools.cached_property
     def kind(self) -> Kind:
-        return kind_of(self.settings)
+        return "arrays" if self._as_given else kind_of(self.settings)
 
     def data_shapes(
         self, request: DataRequest = _OPEN, seed: int = 0, inherited: Preprocessing | None = None

@@ -1,6 +1,7 @@
 """Named arrays, from Python, a spec or files, matched to a network's inputs and targets."""
 
 from collections.abc import Mapping, Sequence
+from itertools import product
 from typing import Any
 
 import numpy as np
@@ -43,11 +44,11 @@ def array_parts(arrays: Mapping[str, Field], request: DataRequest, source: str) 
         key = (default if len(among) == 1 else name) + ending
         return NnspecError(f"{source} has no array {key!r}", f"it has {listed(arrays) or 'none'}")
 
-    parts = {}
+    parts, keys = {}, {key.lower(): key for key in arrays} | {key: key for key in arrays}
     for part, endings in _PART_ENDINGS.items():
-        inputs, targets = _keys(arrays, request.inputs, "x", endings), _keys(arrays, request.targets, "y", endings)
-        if not inputs:
+        if not (inputs := _find(keys, request.inputs, "x", endings)):
             continue
+        targets = _find(keys, request.targets, "y", endings)
         for name in (one.name for one in request.inputs if one.name not in inputs):
             raise no_such_array(name, "x", request.inputs, endings[0])
         for name in (one.name for one in request.targets if one.kind and one.name not in targets):
@@ -58,15 +59,16 @@ def array_parts(arrays: Mapping[str, Field], request: DataRequest, source: str) 
     return parts
 
 
-def _keys(
-    arrays: Mapping[str, Field], wanted: Sequence[InputRequest | TargetRequest], default: str, endings: Sequence[str]
+def _find(
+    keys: dict[str, str], wanted: Sequence[InputRequest | TargetRequest], default: str, endings: Sequence[str]
 ) -> dict[str, str]:
-    """The key of each array that is there."""
-    keys, found = {key.lower(): key for key in arrays} | {key: key for key in arrays}, dict[str, str]()
+    """The key of each array that is there. `keys` gives them by each way to spell them."""
+    found: dict[str, str] = {}
     for one in wanted:
-        for stem in one.name, one.name.lower(), *[default] * (len(wanted) == 1):
-            for key in (keys[stem + ending] for ending in endings if stem + ending in keys):
-                found.setdefault(one.name, key)
+        stems = (one.name, one.name.lower(), default) if len(wanted) == 1 else (one.name, one.name.lower())
+        for stem, ending in product(stems, endings):
+            if stem + ending in keys:
+                found.setdefault(one.name, keys[stem + ending])
     return found
 
 
