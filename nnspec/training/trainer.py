@@ -131,10 +131,8 @@ class Trainer:
             if progress.position >= self._usable:
                 progress.begin_epoch()
             for batches in self._batches_to_next_stop():
-                while len(batches):
-                    now = batches.some(0, self.stepper.steps_per_call)
-                    self._take(now)
-                    batches = batches.some(len(now), len(batches))
+                while (done := progress.step - batches.first_step) < len(batches):
+                    self._take(batches.some(done, done + self.stepper.steps_per_call))
                     with self._paused():
                         for watcher in watchers:
                             watcher.stepped(self)
