@@ -54,9 +54,9 @@ class Builder:
         try:
             _check_ids(step, inputs)
             y, scope = self._tracer.apply(step)
-            in_training = self._traits_in_training(step, start) if scope.depends_on_mode else {}
         except ShapeError as fault:
             raise _located(fault, step) from None
+        in_training = self._traits_in_training(step, start) if scope.depends_on_mode else {}
         self._evaluator.spend(max(0, y.serial - start), step.span)
         ir, weights = LayerIR(y, start), [self._tracer.state.variables[name] for name in scope.used]
         traits = ir.traits(self._tracer.tensors[step.inputs[0]], scope.reads, weights)
@@ -82,7 +82,10 @@ class Builder:
         tracer = Tracer(self._steps, Training(feed("live", (_BATCH,), BOOL), feed("keys", (_BATCH,), INT32)))
         tracer.state.variables = self._tracer.state.variables
         tracer.tensors = {name: self._tracer.tensors[name] for name in (*step.inputs, step.sequence) if name}
-        y, _ = tracer.apply(step)
+        try:
+            y, _ = tracer.apply(step)
+        except ShapeError:  # the network can still predict; training raises this again
+            return {}
         return {"mixes_samples": LayerIR(y, start).mixes_samples, "updates_statistics": bool(tracer.state.updates)}
 
     def _where(self, span: Span) -> str:

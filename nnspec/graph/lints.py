@@ -31,7 +31,7 @@ def _source(step: LayerNode, network: Network) -> list[LayerNode]:
 def _softmax(step: LayerNode, network: Network) -> Iterator[Diagnostic]:
     if step.traits.loss != "cross_entropy":
         return
-    source = _source(step, network)[-1]
+    *between, source = _source(step, network)
     if step.shape and feature_count(step.shape) == 1:
         help = f"for two classes, use one `sigmoid` unit, or {step.kind} over two"
         message = f"{step.kind} over one unit always gives 1"
@@ -39,7 +39,10 @@ def _softmax(step: LayerNode, network: Network) -> Iterator[Diagnostic]:
     elif source.traits.loss == "cross_entropy":
         related = (Label(source.span, "these are probabilities already"),)
         message = f"a second {step.kind} flattens the probabilities, so the network can never be sure"
-        yield step.diagnostic("softmax-twice", message, related=related, help="remove one of them")
+        # A stored state is read again later, and an inferred trait may not hold in training.
+        is_sure = all(on.layer and on.layer.traits.rearranges and not on.traits.stores for on in between)
+        severity = "error" if is_sure else "warning"
+        yield step.diagnostic("softmax-twice", message, related=related, help="remove one of them", severity=severity)
     elif source.traits.bounded:
         related, help = (Label(source.span, "this bounds the scores"),), f"remove the {source.kind}"
         message = f"{step.kind} needs scores that can be any number, but {source.kind} comes before it"

@@ -14,7 +14,7 @@ from nnspec.formulas.losses import LOSSES
 from nnspec.graph.network import Network, NetworkOutput
 from nnspec.graph.nodes import LayerNode
 from nnspec.graph.receptive_field import seeing_ahead
-from nnspec.layers.registry import ACTIVATIONS, LAYERS
+from nnspec.layers.registry import LAYERS
 from nnspec.layers.shapes import feature_count
 from nnspec.syntax.diagnostics import Diagnostic, Label, listed, nearest, raise_errors
 from nnspec.syntax.source import Edit
@@ -112,17 +112,20 @@ def _misfit(term: LossTerm, output: NetworkOutput, network: Network) -> Iterator
 
 
 def blocked_gradients(network: Network, train: TrainSettings) -> Iterator[Diagnostic]:
-    """The first step that keeps the gradient from a weight. Other than an activation, it may do so on purpose."""
+    """The first step that keeps the gradient from a weight. Unless it has its own loss, that may be on purpose."""
     steps, frozen = network.steps, network.steps_under(train.freeze)
     ends = {network.logits_of(output) for output in network.outputs}
     ends |= {network.results[term.result] for term in train.loss if term.result in network.results}
     backward = nx.subgraph_view(network.graph, filter_edge=lambda _, step: steps[step].traits.passes_gradient)
     reached = {weight for name in _reachable(nx.reverse_view(backward), ends) for weight in steps[name].parameters}
     starved = {p.step for p in network.parameters.values() if p.trained and p.name not in reached} - frozen
-    blocking = (steps[name] for name in _reachable(network.graph, starved) if not steps[name].traits.passes_gradient)
-    if step := next((step for step in blocking if step.name not in starved), None):
+    after = (steps[name] for name in _reachable(network.graph, starved) if name not in starved)
+    blocking = [step for step in after if not step.traits.passes_gradient]
+    outputs = {output.step for output in network.outputs}
+    misplaced = [step for step in blocking if step.traits.loss and step.name not in outputs]
+    for step in (misplaced or blocking)[:1]:
         message = f"no gradient passes `{step.kind}`, so the weights before it cannot be trained"
-        if step.kind in ACTIVATIONS:
+        if misplaced:
             help = f"use `sigmoid`, `tanh` or `relu` here; `{step.kind}` can only be the last step"
             yield step.diagnostic("untrainable", message, help=help, fix=Edit(step.span, "sigmoid"))
         else:

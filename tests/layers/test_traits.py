@@ -16,7 +16,7 @@ from nnspec.ir.reductions import einsum, mean
 from nnspec.ir.scalar import sqrt, stop_gradient, tanh, where
 from nnspec.ir.sources import iota, store
 from nnspec.ir.views import narrow, pad, reshape
-from nnspec.layers import LAYERS, activation, layer, ones
+from nnspec.layers import LAYERS, StepError, activation, layer, ones
 from nnspec.layers.registry import ACTIVATIONS
 from nnspec.viz.drawing import draw
 from nnspec.viz.overview import highlighted, step_table
@@ -181,7 +181,8 @@ def test_a_users_last_activation_picks_the_loss():
     ("steps", "train", "expected"),
     [
         ("step", "", ["error"]),
-        ("sign", "", ["error"]),
+        ("sign", "", ["warning"]),
+        ("sign -> step", "", ["error"]),
         ("detach", "", ["warning"]),
         ("map(it > 0)", "", ["warning"]),
         ("detach", "freeze = [first]", []),
@@ -193,6 +194,37 @@ def test_a_users_last_activation_picks_the_loss():
 def test_a_weight_that_no_gradient_reaches_is_reported(steps, train, expected):
     found = diagnostics(f"net {{ input x: [4] -> dense(4) as first -> {steps} -> dense(1) }}\ntrain {{ {train} }}")
     assert [fault.severity for fault in found if fault.code == "untrainable"] == expected
+
+
+@pytest.mark.parametrize(
+    ("steps", "expected"),
+    [
+        ("softmax -> flatten -> softmax", "error"),
+        ("softmax -> ravel -> softmax", "warning"),
+        ("reshape([2, 2]) -> scan { state h: [2] -> softmax -> store(h) -> softmax }", "warning"),
+    ],
+)
+def test_a_second_softmax_is_an_error_only_where_it_always_was(steps, expected):
+    found = diagnostics(f"net {{ input x: [4] -> {steps} }}")
+    assert [fault.severity for fault in found if fault.code == "softmax-twice"] == [expected]
+
+
+def test_a_model_with_an_activation_that_has_no_gradient_trains_and_opens(tmp_path):
+    model = nnspec.compile("net { input x: [2] -> dense(4) -> sign -> dense(1) }\ntrain { epochs = 2 }")
+    x = np.random.default_rng(0).normal(size=(16, 2)).astype(np.float32)
+    model.fit(x, x[:, :1])
+    model.save(tmp_path / "model.safetensors")
+    np.testing.assert_array_equal(nnspec.load(tmp_path / "model.safetensors").predict(x), model.predict(x))
+
+
+def test_a_layer_that_refuses_to_train_can_still_predict():
+    @layer(positionwise=True)
+    def only_predicts(x, scope):
+        if scope.training:
+            raise StepError("untrainable", "this layer is only for predicting")
+        return x * 2
+
+    assert codes("net { input x: [4] -> dense(2) -> only_predicts }") == []
 
 
 @pytest.mark.parametrize(
