@@ -1,8 +1,10 @@
 import copy
+import inspect
 import multiprocessing
 import pickle
 import signal
 from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -80,6 +82,29 @@ def test_the_whole_batch_in_chunks_is_one_step_of_gradient_descent():
     assert_close(model.weights, expected)
 
 
+def test_a_sum_over_thousands_of_chunks_does_not_drift(monkeypatch):
+    monkeypatch.setattr("nnspec.training.programs.LARGEST_CHUNK", 8)
+    model, x = compiled(spec("input x: [1]\ndense(1, init=zeros)")), np.ones((80_000, 1), np.float32)
+    loss, gradients = model.backward(x, 0.3 * x)
+    assert (loss, gradients["dense1.bias"].item()) == pytest.approx((0.09, -0.6), rel=1e-6)
+
+
+def test_the_optimizers_defaults_are_pytorchs_but_for_sgds_rate_as_the_manual_says():
+    optim, differing = pytest.importorskip("torch").optim, {}
+    for name, theirs in {"sgd": optim.SGD, "adam": optim.Adam, "adamw": optim.AdamW, "rmsprop": optim.RMSprop}.items():
+        ours, defaults = (
+            compiled().spec.train_with(optimizer=name).optimizer.arguments,
+            inspect.signature(theirs).parameters,
+        )
+        differing |= {
+            (name, key): (ours[key], defaults[key].default)
+            for key in ours.keys() & defaults.keys()
+            if ours[key] != defaults[key].default
+        }
+    assert differing == {("sgd", "lr"): (0.01, 0.001)}
+    assert "0.01 here and 0.001 there" in (Path(__file__).parents[2] / "docs/training.md").read_text("utf-8")
+
+
 def test_with_batchnorm_a_last_batch_of_one_is_dropped():
     text = spec("input x: [4]\ndense(5) -> batchnorm -> relu\ndense(3) -> softmax", "batch = 8", "shuffle = false")
     odd, even = compiled(text), compiled(text)
@@ -89,7 +114,7 @@ def test_with_batchnorm_a_last_batch_of_one_is_dropped():
         odd.fit(X, Y, batch=1)
 
 
-def test_spare_lanes_do_not_meet_what_no_sample_would():
+def test_padding_rows_do_not_meet_what_no_sample_would():
     model = compiled(spec("input x: [4]\nmap(log(it))\ndense(3) -> softmax", "batch = 8"))
     model.fit(np.abs(X[:11]) + 1, Y[:11], epochs=1)
     assert np.isfinite(model.weights["dense1.weight"]).all()
