@@ -32,8 +32,8 @@ for command in COMMANDS:
     app.command(command.__name__.removesuffix("_"))(command)
 
 
-def _print_version(wanted: bool) -> None:
-    if wanted:
+def _print_version(asked: bool) -> None:
+    if asked:
         from importlib.metadata import version
 
         print(f"nnspec {version('nnspec')}")

@@ -28,9 +28,8 @@ def _files(path: Path) -> set[Path]:
         return {path} if path.exists() else set()  # data that is too big to ship is not there
     named: list[tree.Expression] = [node.path for node in _nodes(path) if isinstance(node, tree.Import)]
     named += [node.value for node in _nodes(path) if isinstance(node, tree.Setting) and node.key.text in _FILE_KEYS]
-    return {path}.union(
-        *(_files(path.parent / str(node.value)) for node in named if isinstance(node, tree.LiteralExpr))
-    )
+    others = (path.parent / str(node.value) for node in named if isinstance(node, tree.LiteralExpr))
+    return {path}.union(*map(_files, others))
 
 
 def copy_example(spec: Path, destination: Path) -> None:

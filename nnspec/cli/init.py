@@ -51,14 +51,8 @@ def init(
     columns = {"target": target, "drop": drop, "categorical": categorical, "numeric": numeric, "group": group}
     columns["time"] = time
     keys: dict[str, Any] = {key: _columns(names) for key, names in columns.items() if names}
-    others = {
-        "missing": tuple(missing or ()),
-        "window": window,
-        "gaps": gaps,
-        "encoding": encoding,
-        "decimal": decimal,
-        "dates": dates,
-    }
+    others = {"window": window, "gaps": gaps, "encoding": encoding, "decimal": decimal, "dates": dates}
+    keys |= {"missing": tuple(missing)} if missing else {}
     keys |= {key: value for key, value in others.items() if value}
     if data:
         spec = _write_starter(data, keys, task, output)

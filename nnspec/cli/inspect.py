@@ -52,9 +52,8 @@ def inspect(
         say(f"{warning}\n")
     if json:
         totals = {"params": network.params, "macs": network.macs, "memory_bytes": size, "batch": batch}
-        print_json(
-            {**totals, "layers": list(map(asdict, summarize(network))), **({"weights": described} if weights else {})}
-        )
+        layers = list(map(asdict, summarize(network)))
+        print_json({**totals, "layers": layers} | ({"weights": described} if weights else {}))
         return
     print(*_step_lines(network, explain), sep="\n")
     if size is None:

@@ -9,11 +9,11 @@ class Names:
         self._taken = set(taken)
         self._tries = Counter[str]()
 
-    def claim(self, wanted: str) -> str:
-        """`wanted`, or if that is taken, `wanted_2` and so on."""
-        name = wanted
+    def claim(self, preferred: str) -> str:
+        """`preferred`, or if that is taken, `preferred_2` and so on."""
+        name = preferred
         while name in self._taken:
-            self._tries[wanted] += 1
-            name = f"{wanted}_{self._tries[wanted] + 1}"
+            self._tries[preferred] += 1
+            name = f"{preferred}_{self._tries[preferred] + 1}"
         self._taken.add(name)
         return name

@@ -87,7 +87,7 @@ def channels_last(x: Tensor) -> Tensor:
 
 
 def on_channels_first(op: Native, x: Tensor, y: Tensor, *weights: Tensor) -> Tensor:
-    """What takes the place of `y`, for a layer that wants the features straight after the batch."""
+    """What takes the place of `y`, for a layer that takes the features straight after the batch."""
     return channels_last(Tensor(op, (channels_first(x), *weights), channels_first(y).shape))
 
 

@@ -1,4 +1,4 @@
-"""Rewrites the IR in operations that every format has, in the layouts that its own layers want."""
+"""Rewrites the IR in operations that every format has, in the layouts that its own layers take."""
 
 from __future__ import annotations
 
@@ -53,7 +53,7 @@ def _in_common_operations(node: Tensor) -> Tensor | None:
 
 
 def _cells(slide: Slide, positions: int) -> Tensor:
-    """[positions, kernel]: the cell that each place of each window meets."""
+    """[positions, kernel]: the cell that each kernel offset of each window meets."""
     return iota(positions, 1, dtype=INT32) * slide.stride + iota(1, slide.kernel, dtype=INT32) * slide.dilation
 
 
@@ -65,14 +65,14 @@ def _unfolded(x: Tensor, slides: Sequence[Slide]) -> Tensor:
 
 
 def _folded(windows: Tensor, slides: Sequence[Slide], lengths: Sequence[int]) -> Tensor:
-    """Along each axis, a product with a table of which cell each place of each window adds to."""
+    """Along each axis, a product with a table of which cell each kernel offset of each window adds to."""
     for axis, (slide, length) in enumerate(zip(slides, lengths), 1):
         cells = _cells(slide, windows.shape[axis])
         table = equal(reshaped(cells, (*cells.shape, 1)), iota(length, dtype=INT32))
         letters = _LETTERS[: windows.rank]
-        position, place = letters[axis], letters[1 + len(slides)]
-        result = letters.replace(position, "z").replace(place, "")
-        windows = einsum(f"{letters},{position}{place}z->{result}", windows, table)
+        position, offset = letters[axis], letters[1 + len(slides)]
+        result = letters.replace(position, "z").replace(offset, "")
+        windows = einsum(f"{letters},{position}{offset}z->{result}", windows, table)
     return windows
 
 

@@ -12,12 +12,11 @@ from nnspec.data.input_coding import InputCoding
 from nnspec.data.target_coding import TargetCoding
 from nnspec.errors import NnspecError
 from nnspec.export.contents import Contents
-from nnspec.export.operations import has_batch, values
+from nnspec.export.operations import Native, has_batch, values
 from nnspec.graph.nodes import LayerNode
 from nnspec.ir.program import Program
 from nnspec.ir.tensor import Origin, Tensor, originating
 from nnspec.layers.shapes import VECTOR
-from nnspec.layers.windows import Window
 
 ANY_BATCH = 2  # formats write a `Batch` as "any length"
 NEGLIGIBLE_SHIFT = 1e-6
@@ -32,9 +31,9 @@ class Site:
     y: Tensor
     weights: tuple[Tensor, ...]
 
-    @property
-    def windows(self) -> tuple[Window, ...]:
-        return self.step.windows
+    def applying(self, op: Native, *weights: Tensor) -> Tensor:
+        """The step as one of a format's own layers, for one that takes the features last."""
+        return Tensor(op, (self.x, *weights), self.y.shape)
 
 
 Rule = Callable[[Site], Tensor | None]  # gives the step as a format's own layer, or None to keep its IR
@@ -49,10 +48,8 @@ def trace(contents: Contents, rules: Mapping[str, Rule]) -> Program:
             inputs[name] = _scaled(name, x, preprocessing.inputs[name])
 
     def substitute(step: LayerNode, x: Tensor, y: Tensor, weights: tuple[Tensor, ...]) -> Tensor | None:
-        is_broadcast_over_time = step.sequence and x.rank == VECTOR
-        return (
-            rules[step.kind](Site(step, x, y, weights)) if step.kind in rules and not is_broadcast_over_time else None
-        )
+        rule, is_broadcast_over_time = rules.get(step.kind), step.sequence and x.rank == VECTOR
+        return rule(Site(step, x, y, weights)) if rule and not is_broadcast_over_time else None
 
     outputs = network.trace(inputs, substitute=substitute).outputs
     for name, y in outputs.items():

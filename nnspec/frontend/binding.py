@@ -172,11 +172,8 @@ class Binder:
                 return self._converted(value, base)
             case Range(low, high), _ if low <= (number := self._converted(value, base)) < high:
                 return number
-            case OneOf(functions), Word(name) if name in functions:
-                word = tree.Name(value.span, name)
-                return self._choice(tree.CallExpr(value.span, word, ()), value.names, functions[name])
-            case OneOf(functions), Invocation(call, names) if call.name.text in functions:
-                return self._choice(call, names, functions[call.name.text])
+            case OneOf(functions), Word() | Invocation() if function := functions.get(value.call.name.text):
+                return Choice(value.call.name.text, self.bind(value.call, slots_of(function), value.names), function)
             case "identifier", Word(name) | str(name):
                 return name
             case "weights", Result():
@@ -184,9 +181,6 @@ class Binder:
             case "numbers", _ if _is_array(self._converted(value, Any)):
                 return value
         raise _Unfit(value)
-
-    def _choice(self, call: tree.CallExpr, names: Names, function: Callable[..., Any]) -> Choice:
-        return Choice(call.name.text, self.bind(call, slots_of(function), names), function)
 
 
 def _is_array(value: Any) -> bool:
@@ -203,7 +197,7 @@ def _misfit(value: Any, culprit: Any, what: str, annotation: Any, span: Span) ->
     words = [option.strip("`") for option in options_of(annotation, inner=True) if option.startswith("`")]
     message = f"{what} must be {listed(options, 'or')}, not {described(value)}"
     if isinstance(culprit, Word | Invocation):
-        name = culprit.call.name if isinstance(culprit, Invocation) else tree.Name(culprit.span, culprit.text)
+        name = culprit.call.name
         if near := near_name(name.text, words):
             return error("bad-argument", message, name.span, **did_you_mean(name.span, near))
     if isinstance(culprit, Word) and any("in quotes" in option for option in options_of(annotation, inner=True)):

@@ -109,9 +109,8 @@ class Declarations:
             if not env.scan:
                 raise error("misplaced", "a state belongs in a scan", node.span)
             env.scan.states[name.full] = node
-            (arguments[layer.traits.width],) = flow.binder.checked(
-                node.shape, env.names, "a state's shape", tuple[Size]
-            )
+            (width,) = flow.binder.checked(node.shape, env.names, "a state's shape", tuple[Size])
+            arguments[layer.traits.width] = width
         before, flow.current = flow.current, env.scan.sequence if env.scan else flow.current
         flow.add(layer, name, node.span, env, arguments)
         flow.current = before

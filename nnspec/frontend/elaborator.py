@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import replace
 from typing import Any
@@ -72,7 +72,7 @@ class Elaborator:
         form = node.form
         try:
             if isinstance(form, tree.CallExpr):
-                return self._call(node, form, env, name)
+                return self._call(form, node.after_arrow, env, name)
             inside = env.inner(naming=Naming(name, chosen_names(form)), in_loop=False) if name else env
             match form:
                 case tree.Residual():
@@ -90,17 +90,19 @@ class Elaborator:
             self._flow.add_unknown(env, node.span)
         return name
 
-    def _call(
-        self, node: tree.StepStmt, call: tree.CallExpr, env: Environment, name: StepName | None
-    ) -> StepName | None:
+    def _call(self, call: tree.CallExpr, after_arrow: bool, env: Environment, name: StepName | None) -> StepName | None:
         word, names = call.name.text, env.names
         if word not in (*LAYERS, *self._blocks, "reuse") and call.bare and word in names:
             match self._flow.evaluator.value(call.name, names):
+                case Result() if after_arrow:
+                    message = f"`{word}` is an earlier result, so the value before the arrow would be lost"
+                    help = f"merge them with add({word}) or concat({word}), or start a new line with `{word}`"
+                    raise error("misplaced", message, call.span, help=help)
                 case Result() as result:
-                    self._continue_from(result, node, env)
+                    self._flow.current = self._flow.latest(result, env).step
                     return name
-                case Word(word, span):  # a layer or a block that was passed as an argument
-                    call = tree.CallExpr(span, tree.Name(span, word), ())
+                case Word(word) as passed:  # a layer or a block that was passed as an argument
+                    call = passed.call
                 case Invocation(call, names):
                     word = call.name.text
         if word in self._blocks:
@@ -115,14 +117,6 @@ class Elaborator:
         name = name or env.naming.numbered(word)
         add_layer(self._flow, LAYERS[word], call, replace(env, names=names), name)
         return name
-
-    def _continue_from(self, result: Result, node: tree.StepStmt, env: Environment) -> None:
-        if node.after_arrow:
-            word = node.form.span.text
-            message = f"`{word}` is an earlier result, so the value before the arrow would be lost"
-            help = f"merge them with add({word}) or concat({word}), or start a new line with `{word}`"
-            raise error("misplaced", message, node.form.span, help=help)
-        self._flow.current = self._flow.latest(result, env).step
 
     def _block(self, call: tree.CallExpr, env: Environment, name: StepName) -> StepName:
         block = self._blocks[call.name.text]
@@ -238,9 +232,7 @@ class Elaborator:
         return list(items)
 
     @contextmanager
-    def _or_unsure(
-        self, env: Environment, *bodies: tree.Suite | None, variables: tuple[tree.Name, ...] = ()
-    ) -> Iterator:
+    def _or_unsure(self, env: Environment, *bodies: tree.Suite | None, variables: Sequence[tree.Name] = ()) -> Iterator:
         """If a condition or a count is unknown, goes through each body once, for faults that do not depend on it."""
         try:
             yield

@@ -11,7 +11,6 @@ from nnspec.frontend.values import UNKNOWN, Invocation, Names, Word, described, 
 from nnspec.layers.formula import ARITHMETIC, Operators
 from nnspec.syntax import limits, tree
 from nnspec.syntax.diagnostics import error
-from nnspec.syntax.limits import Exhausted
 from nnspec.syntax.source import Span
 
 _OPERATORS: Operators = ARITHMETIC | {
@@ -36,8 +35,7 @@ class ConstantEvaluator:
     def spend(self, work: int, span: Span) -> None:
         self._work += work
         if self._work > limits.WORK:
-            message = f"this spec takes more than {limits.WORK:,} operations to unroll"
-            raise Exhausted(message, span)
+            raise limits.Exhausted(f"this spec takes more than {limits.WORK:,} operations to unroll", span)
 
     def value(self, node: tree.Expression, names: Names) -> Any:
         if isinstance(node, tree.LiteralExpr):

@@ -9,7 +9,7 @@ from nnspec.frontend.environment import Environment
 from nnspec.frontend.flow import Flow
 from nnspec.frontend.map_formula import read_formula
 from nnspec.frontend.naming import StepName
-from nnspec.graph.nodes import Result
+from nnspec.graph.nodes import Result, map_results
 from nnspec.layers import LAYERS
 from nnspec.layers.registry import Layer
 from nnspec.layers.spelling import FOREIGN_NAMES
@@ -51,12 +51,7 @@ def _arguments(flow: Flow, layer: Layer, call: tree.CallExpr, env: Environment) 
         _check_store(arguments[layer.traits.stores], call, env)
         return arguments
 
-    def latest(value: Any) -> Any:
-        if isinstance(value, tuple):
-            return tuple(map(latest, value))
-        return flow.latest(value, env) if isinstance(value, Result) else value
-
-    return {name: latest(value) for name, value in arguments.items()}
+    return {name: map_results(value, lambda result: flow.latest(result, env)) for name, value in arguments.items()}
 
 
 def _check_store(state: Result, call: tree.CallExpr, env: Environment) -> None:

@@ -31,12 +31,14 @@ class Word:
     span: Span = field(compare=False)
     names: Names = field(compare=False)
 
+    @property
+    def call(self) -> tree.CallExpr:
+        """The word as a call with no arguments."""
+        return tree.CallExpr(self.span, tree.Name(self.span, self.text), ())
+
     def undefined(self, also: tuple[str, ...] = ()) -> SpecError:
-        if self.text in ("True", "False"):
-            hint = did_you_mean(self.span, self.text.lower())
-        else:
-            hint = did_you_mean(self.span, nearest(self.text, [*self.names, *also]))
-        return error("unknown-name", f"`{self.text}` is not defined here", self.span, **hint)
+        near = self.text.lower() if self.text in ("True", "False") else nearest(self.text, [*self.names, *also])
+        return error("unknown-name", f"`{self.text}` is not defined here", self.span, **did_you_mean(self.span, near))
 
 
 @dataclass(frozen=True)

@@ -70,17 +70,13 @@ def _linear_twice(step: LayerNode, network: Network) -> Iterator[Diagnostic]:
 def _dropped_cells(step: LayerNode, network: Network) -> Iterator[Diagnostic]:
     for axis, window in zip(axis_names(len(step.windows)), step.windows):
         kernel, stride = window.slide.span, window.slide.stride
+        is_only_reader = network.graph.out_degree(step.inputs[0]) == 1
         if kernel >= stride and window.unread:
             cells, verb = ("cell", "reaches") if window.unread == 1 else (f"{window.unread} cells", "reach")
             message = f"the last {cells} of the {axis} of {window.length} never {verb} a window"
             hint = step.hint("dropped-cells", "{} keeps every cell")
             yield step.diagnostic("dropped-cells", message, label=window.arithmetic, severity="warning", **hint)
-        elif (
-            kernel < stride
-            and window.size > 1
-            and not window.transposed
-            and network.graph.out_degree(step.inputs[0]) == 1
-        ):
+        elif kernel < stride and window.size > 1 and not window.transposed and is_only_reader:
             message = f"a stride of {stride} with a kernel of {kernel} skips {stride - kernel} in every {stride} cells"
             help = "make the kernel at least as large as the stride"
             yield step.diagnostic("dropped-cells", message, help=help, severity="warning")

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import itertools
 import typing
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any
 
@@ -27,6 +27,13 @@ class Result:
 
     step: str
     name: str = field(default="", compare=False)  # of the block use that this step ends, if it was named by that
+
+
+def map_results(value: Any, change: Callable[[Result], Any]) -> Any:
+    """An argument with each result in it changed."""
+    if isinstance(value, tuple):
+        return tuple(map_results(item, change) for item in value)
+    return change(value) if isinstance(value, Result) else value
 
 
 @dataclass(frozen=True)

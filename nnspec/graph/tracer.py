@@ -2,11 +2,12 @@
 
 from __future__ import annotations
 
+import functools
 import itertools
 from collections.abc import Mapping
 from typing import Any
 
-from nnspec.graph.nodes import LayerNode, Result
+from nnspec.graph.nodes import LayerNode, Result, map_results
 from nnspec.ir.tensor import Tensor
 from nnspec.ir.views import broadcast, reshape
 from nnspec.layers.scope import Scope, StepError, TraceState, Training
@@ -27,25 +28,22 @@ class Tracer:
         source, slots = self._steps[step.inputs[0]], step.layer.slots
         scope = Scope(self.state, step.kind, step.name, step.owner, source.shape, source.ids, bool(step.sequence))
         scope.reads = "same" if step.traits.positionwise else "all"
-        arguments = {slot.name: self._resolved(step.arguments[slot.name], step) for slot in slots}
+        tensor_of = functools.partial(self._seen_by, step)
+        arguments = {slot.name: map_results(step.arguments[slot.name], tensor_of) for slot in slots}
         leading: list[Any] = []
         if variadic := next((slot.name for slot in slots if slot.variadic), None):  # those before it go by position
             leading = [arguments.pop(name) for name in itertools.takewhile(variadic.__ne__, list(arguments))]
             leading += arguments.pop(variadic)
-        x = self._resolved(Result(source.name), step)
+        x = tensor_of(Result(source.name))
         self.tensors[step.name] = as_result(step.layer.function(x, scope, *leading, **arguments))
         return self.tensors[step.name], scope
 
-    def _resolved(self, value: Any, step: LayerNode) -> Any:
-        if isinstance(value, tuple) and any(isinstance(item, Result) for item in value):
-            return tuple(self._resolved(item, step) for item in value)
-        if not isinstance(value, Result):
-            return value
-        return self._along_time(value.step, self.tensors[step.sequence]) if step.sequence else self.tensors[value.step]
-
-    def _along_time(self, name: str, sequence: Tensor) -> Tensor:
-        """What a scan's body sees of a result: a sequence step by step, and a vector at every step."""
-        x = self.tensors[name]
+    def _seen_by(self, step: LayerNode, result: Result) -> Tensor:
+        """A scan's body sees a sequence step by step, and a vector at every step."""
+        name, x = result.step, self.tensors[result.step]
+        if not step.sequence:
+            return x
+        sequence = self.tensors[step.sequence]
         if x.rank == VECTOR:
             return broadcast(reshape(x, (x.shape[0], 1, x.features)), (*sequence.shape[:2], x.features))
         if x.shape[:-1] != sequence.shape[:-1]:

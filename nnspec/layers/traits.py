@@ -120,6 +120,5 @@ def _is_linear(node: Tensor) -> bool:
 
 def _varies_with_position(node: Tensor) -> bool:
     """Whether it reads a table that is the same for all samples, but has more than one row of features."""
-    return isinstance(node.op, Map | Broadcast) and any(
-        not a.batched and math.prod(a.shape[:-1]) > 1 for a in node.args
-    )
+    tables = (arg for arg in node.args if not arg.batched)
+    return isinstance(node.op, Map | Broadcast) and any(math.prod(table.shape[:-1]) > 1 for table in tables)

@@ -1,11 +1,10 @@
-"""What may stand at a place in a spec. It is worked out from the tokens before it, so the text need not parse."""
+"""What may stand at a position in a spec. It is worked out from the tokens before it, so the text need not parse."""
 
 from __future__ import annotations
 
 import itertools
 from collections.abc import Iterator
 from dataclasses import dataclass, field
-from typing import Any
 
 from lark import Token
 
@@ -105,8 +104,7 @@ class Context:
 
     def _choices(self) -> Iterator[Keyword]:
         slot = next((bracket for bracket in reversed(self._open) if bracket.kind != "value"), self._open[0]).slot
-        annotation: Any = slot.annotation if slot else None
-        return choices(annotation)
+        return choices(slot.annotation if slot else None)
 
     def _words(self) -> Iterator[Keyword]:
         here = self._open[-1]

@@ -51,16 +51,11 @@ class Document:
         span = next((label.span for label in labels if label.span.source == self.source), self._first_import())
         where = "" if span == found.span else f"{Path(found.span.source.name).name}:{found.span.line}: "
         lines = [where + found.message, found.label, *found.notes, found.help and f"help: {found.help}"]
-        related = [label for label in labels if label.span != span]
+        others = [label for label in labels if label.span != span]
+        related = [types.DiagnosticRelatedInformation(self.location(label.span), label.text) for label in others]
+        text, severity = "\n".join(filter(None, lines)), _SEVERITIES[found.severity]
         return types.Diagnostic(
-            self.range(span),
-            "\n".join(filter(None, lines)),
-            _SEVERITIES[found.severity],
-            code=found.code,
-            source="nnspec",
-            related_information=[
-                types.DiagnosticRelatedInformation(self.location(label.span), label.text) for label in related
-            ],
+            self.range(span), text, severity, code=found.code, source="nnspec", related_information=related
         )
 
     def _first_import(self) -> Span:

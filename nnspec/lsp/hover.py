@@ -17,7 +17,7 @@ _MOST_USES = 8
 
 
 def word_at(cursor: Span) -> Span:
-    """The name that touches this place; an empty span if none does."""
+    """The name that touches this position; an empty span if none does."""
     line = cursor.whole_line
     for found in re.finditer(r"\w+", line.text):
         if found.start() <= cursor.start - line.start <= found.end():

@@ -62,12 +62,8 @@ def keys(section: str) -> tuple[Slot, ...]:
 
 
 def argument(slot: Slot) -> Keyword:
-    takes = "" if slot.annotation is Any else _takes(slot.annotation)
-    return Keyword(slot.name, "argument", takes)
-
-
-def _takes(annotation: Any) -> str:
-    return listed(list(dict.fromkeys(options_of(annotation))), "or").replace("`", "")
+    options = [] if slot.annotation is Any else list(dict.fromkeys(options_of(slot.annotation)))
+    return Keyword(slot.name, "argument", listed(options, "or").replace("`", ""))
 
 
 def choices(annotation: Any) -> Iterator[Keyword]:
@@ -95,10 +91,8 @@ def defined_in(source: Source) -> list[Keyword]:
         elif keyword.type == "BLOCK" and name.type == "NAME":
             body = next((token.start_pos for token in found[number:] if token.type == "LBRACE"), span.end)
             words.append(_block(span, source.text[span.start : body]))
-        elif keyword.type in _DEFINED_AFTER and name.type == "NAME":
-            words.append(
-                Keyword(str(name), _DEFINED_AFTER[keyword.type], span.whole_line.text.strip(), defined_at=span)
-            )
+        elif (kind := _DEFINED_AFTER.get(keyword.type)) and name.type == "NAME":
+            words.append(Keyword(str(name), kind, span.whole_line.text.strip(), defined_at=span))
     return words
 
 

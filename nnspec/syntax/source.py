@@ -1,4 +1,4 @@
-"""A spec's text, and places in it."""
+"""A spec's text, and positions in it."""
 
 from __future__ import annotations
 

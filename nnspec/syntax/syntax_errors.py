@@ -16,6 +16,7 @@ KEYWORDS = {*TOP_LEVEL_WORDS, *_STEP_WORDS, "shortcut", "else", "in", "of", "as"
 
 _CLOSERS = {"(": ")", "[": "]", "{": "}"}
 _CURLY_QUOTES = "\u201c\u201d\u201e\u2018\u2019\u00ab\u00bb"
+_BARE_PATH = re.compile(rf"""\s*(?:(?:path|test|validation)\s*=|import\s)\s*([^\s"'#{{}}{_CURLY_QUOTES}]+)\s*$""")
 _LOOK_ALIKES = {
     **dict.fromkeys("\u2010\u2011\u2012\u2013\u2014\u2212", "-"),
     **{"\u00d7": "*", "\u00b7": "*", "\u00f7": "/", "\u2264": "<=", "\u2265": ">=", "\u2260": "!=", "^": "**"},
@@ -67,10 +68,7 @@ def unexpected_token(
 
 def _unquoted_path(fault: Span) -> Diagnostic | None:
     line = fault.whole_line
-    match = re.match(
-        rf"""\s*(?:(?:path|test|validation)\s*=|import\s)\s*([^\s"'#{{}}{_CURLY_QUOTES}]+)\s*$""", line.text
-    )
-    if not match:
+    if not (match := _BARE_PATH.match(line.text)):
         return None
     path, written = Span(line.source, line.start + match.start(1), line.start + match.end(1)), quoted(match[1])
     return Diagnostic("syntax", "a path goes in quotes", path, help=f"write {written}", fix=Edit(path, written))

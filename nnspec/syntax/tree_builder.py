@@ -59,9 +59,8 @@ class TreeBuilder:
             if isinstance(child, tree.Name):
                 after_arrow = child.text == "->"
             else:
-                statements.append(
-                    replace(child, after_arrow=after_arrow) if isinstance(child, tree.StepStmt) else child
-                )
+                is_step = isinstance(child, tree.StepStmt)
+                statements.append(replace(child, after_arrow=after_arrow) if is_step else child)
         return tree.Suite(span, tuple(statements))
 
     def _arguments(self, span: Span, *arguments: tree.Argument) -> tuple[Span, tuple[tree.Argument, ...]]:

@@ -142,14 +142,10 @@ class Graph:
         self._step = step
         finals = [self._names.claim(f"{step}/final") for _ in loop.states]
         results = [self._names.claim(f"{step}/steps") for _ in kept]
-        stacking: dict[str, Any] = {
-            "scan_output_axes": [1] * len(results),
-            "scan_output_directions": [int(loop.reverse)] * len(results),
-        }
+        stacking = {"scan_output_axes": [1] * len(kept), "scan_output_directions": [int(loop.reverse)] * len(kept)}
+        attributes: dict[str, Any] = {"body": body, "num_scan_inputs": 1, **stacking}
         inputs, name = [*first_states, times], self._names.claim(f"{step}/Scan")
-        self.nodes.append(
-            helper.make_node("Scan", inputs, finals + results, name, body=body, num_scan_inputs=1, **stacking)
-        )
+        self.nodes.append(helper.make_node("Scan", inputs, finals + results, name, **attributes))
         self._values |= {node: self._reshape(result, node.shape) for node, result in zip(kept, results)}
 
     def _body(self, loop: Cycle, kept: list[Tensor]) -> onnx.GraphProto:

@@ -24,11 +24,7 @@ class OnnxNode(Native):
 
 
 def _dense(site: Site) -> Tensor | None:
-    return (
-        Tensor(OnnxNode("Gemm", {"transB": 1}), (site.x, *site.weights), site.y.shape)
-        if site.x.rank == VECTOR
-        else None
-    )
+    return site.applying(OnnxNode("Gemm", {"transB": 1}), *site.weights) if site.x.rank == VECTOR else None
 
 
 def _sliding(windows: Sequence[Window]) -> dict[str, Any]:
@@ -42,15 +38,16 @@ def _sliding(windows: Sequence[Window]) -> dict[str, Any]:
 
 
 def _conv(site: Site) -> Tensor:
-    node = OnnxNode("Conv", _sliding(site.windows) | {"group": site.step.arguments["groups"]})
+    node = OnnxNode("Conv", _sliding(site.step.windows) | {"group": site.step.arguments["groups"]})
     return on_channels_first(node, site.x, site.y, *site.weights)
 
 
 def _deconv(site: Site) -> Tensor | None:
-    if any(-window.after >= window.slide.stride for window in site.windows):
+    windows = site.step.windows
+    if any(-window.after >= window.slide.stride for window in windows):
         return None
-    added = {"output_padding": [max(0, -window.after) for window in site.windows]}
-    return on_channels_first(OnnxNode("ConvTranspose", _sliding(site.windows) | added), site.x, site.y, *site.weights)
+    added = {"output_padding": [max(0, -window.after) for window in windows]}
+    return on_channels_first(OnnxNode("ConvTranspose", _sliding(windows) | added), site.x, site.y, *site.weights)
 
 
 def _pool(site: Site) -> Tensor | None:
@@ -59,15 +56,15 @@ def _pool(site: Site) -> Tensor | None:
     if arguments["kernel"] == "global":
         pooled = Tensor(OnnxNode(f"Global{kind}"), (channels_first(x),), site.y.shape + (1,) * (x.rank - 2))
         return reshaped(pooled, site.y.shape)
-    if any(max(window.before, window.after) >= window.slide.kernel for window in site.windows):
+    if any(max(window.before, window.after) >= window.slide.kernel for window in site.step.windows):
         return None
     counting = {"count_include_pad": int(arguments["count_pad"])} if arguments["mode"] == "avg" else {}
-    return on_channels_first(OnnxNode(kind, _sliding(site.windows) | counting), x, site.y)
+    return on_channels_first(OnnxNode(kind, _sliding(site.step.windows) | counting), x, site.y)
 
 
 def _upsample(site: Site) -> Tensor:
     node = OnnxNode("Resize", {"mode": "nearest", "coordinate_transformation_mode": "half_pixel"})
-    factors = np.array([1, 1, *(window.slide.stride for window in site.windows)])
+    factors = np.array([1, 1, *(window.slide.stride for window in site.step.windows)])
     no_region = values("roi", np.empty(0))
     return on_channels_first(node, site.x, site.y, no_region, values(f"{site.step.name}.factors", factors))
 
@@ -78,14 +75,13 @@ def _batchnorm(site: Site) -> Tensor:
 
 
 def _layernorm(site: Site) -> Tensor:
-    node = OnnxNode("LayerNormalization", {"epsilon": float(site.step.arguments["eps"])})
-    return Tensor(node, (site.x, *site.weights), site.y.shape)
+    return site.applying(OnnxNode("LayerNormalization", {"epsilon": float(site.step.arguments["eps"])}), *site.weights)
 
 
 def _activation(site: Site) -> Tensor:
     kind = {"leaky_relu": "LeakyRelu", "softplus": "Softplus", "gelu": "Gelu"}[site.step.kind]
     slope = {"alpha": float(site.step.arguments["slope"])} if kind == "LeakyRelu" else {}
-    return Tensor(OnnxNode(kind, slope, elementwise=True), (site.x,), site.y.shape)
+    return site.applying(OnnxNode(kind, slope, elementwise=True))
 
 
 # For each cell: its node, and where each of ONNX's gates stands among ours.

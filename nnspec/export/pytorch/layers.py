@@ -50,8 +50,7 @@ def _bias(site: Site) -> dict[str, Any]:
 
 
 def _dense(site: Site) -> Tensor:
-    linear = call("nn.Linear", site.x.features, site.y.features, **_bias(site))
-    return Tensor(_module(site, linear), (site.x,), site.y.shape)
+    return site.applying(_module(site, call("nn.Linear", site.x.features, site.y.features, **_bias(site))))
 
 
 def _kernel(windows: Sequence[Window]) -> int | tuple[int, ...]:
@@ -67,11 +66,11 @@ def _sliding(windows: Sequence[Window], usual_stride: Any, padded: bool) -> dict
 
 
 def _padded(site: Site, fill: float = 0.0) -> Tensor:
-    return pad(site.x, spatial_margins(site.x, tuple((w.before, w.after) for w in site.windows)), fill)
+    return pad(site.x, spatial_margins(site.x, tuple((w.before, w.after) for w in site.step.windows)), fill)
 
 
 def _conv(site: Site) -> Tensor:
-    windows = site.windows
+    windows = site.step.windows
     is_even = all(window.before == window.after for window in windows)
     options = _sliding(windows, 1, padded=is_even) | _unless(1, groups=site.step.arguments["groups"]) | _bias(site)
     conv = call(f"nn.Conv{len(windows)}d", site.x.features, site.y.features, _kernel(windows), **options)
@@ -79,7 +78,7 @@ def _conv(site: Site) -> Tensor:
 
 
 def _deconv(site: Site) -> Tensor | None:
-    windows = site.windows
+    windows = site.step.windows
     if any(window.before - window.after >= window.slide.stride for window in windows):
         return None
     added = _unless(0, output_padding=_per_axis(window.before - window.after for window in windows))
@@ -93,7 +92,7 @@ def _pool(site: Site) -> Tensor | None:
     if arguments["kernel"] == "global":
         template = call("{0}.amax" if mode == "max" else "{0}.mean", dim=_per_axis(range(2, x.rank)))
         return Tensor(TorchCall(template), (channels_first(x),), site.y.shape)
-    windows = site.windows
+    windows = site.step.windows
     pads_itself = all(window.before == window.after <= window.slide.kernel // 2 for window in windows)
     options = _sliding(windows, _kernel(windows), padded=pads_itself)
     if mode == "avg":
@@ -106,7 +105,7 @@ def _pool(site: Site) -> Tensor | None:
 
 
 def _upsample(site: Site) -> Tensor:
-    size = tuple(window.size for window in site.windows)
+    size = tuple(window.size for window in site.step.windows)
     return on_channels_first(TorchCall(call("F.interpolate", "{0}", size, mode='"nearest-exact"')), site.x, site.y)
 
 
@@ -118,17 +117,17 @@ def _batchnorm(site: Site) -> Tensor:
 
 def _layernorm(site: Site) -> Tensor:
     norm = call("nn.LayerNorm", site.x.features, **_unless(1e-5, eps=site.step.arguments["eps"]))
-    return Tensor(_module(site, norm), (site.x,), site.y.shape)
+    return site.applying(_module(site, norm))
 
 
 def _dropout(site: Site) -> Tensor:
     template = call("F.dropout", "{0}", site.step.arguments["rate"], "self.training")
-    return Tensor(TorchCall(template, elementwise=True), (site.x,), site.y.shape)
+    return site.applying(TorchCall(template, elementwise=True))
 
 
 def _activation(site: Site) -> Tensor:
     template = call(f"F.{site.step.kind}", "{0}", *site.step.arguments.values())
-    return Tensor(TorchCall(template, elementwise=True), (site.x,), site.y.shape)
+    return site.applying(TorchCall(template, elementwise=True))
 
 
 def _flatten(site: Site) -> Tensor:
@@ -136,13 +135,11 @@ def _flatten(site: Site) -> Tensor:
 
 
 def _embedding(site: Site) -> Tensor:
-    table = call("nn.Embedding", *site.weights[0].shape)
-    return Tensor(_module(site, table), (site.x,), site.y.shape)
+    return site.applying(_module(site, call("nn.Embedding", *site.weights[0].shape)))
 
 
 def _onehot(site: Site) -> Tensor:
-    template = call("F.one_hot", "{0}", site.y.features) + ".float()"
-    return Tensor(TorchCall(template), (site.x,), site.y.shape)
+    return site.applying(TorchCall(call("F.one_hot", "{0}", site.y.features) + ".float()"))
 
 
 def _attention(site: Site) -> Tensor:
@@ -168,9 +165,9 @@ def _cell(site: Site) -> Tensor | None:
     name = {"recurrent": "nn.RNN", "lstm": "nn.LSTM", "gru": "nn.GRU"}[kind]
     cell = call(name, site.x.features, arguments["units"], **options)
     if arguments["keep"] == "all":
-        return Tensor(_module(site, cell, "{module}({0})[0]"), (site.x,), site.y.shape)
+        return site.applying(_module(site, cell, "{module}({0})[0]"))
     if not arguments["bidirectional"]:
-        return Tensor(_module(site, cell, "{module}({0})[0][:, -1]"), (site.x,), site.y.shape)
+        return site.applying(_module(site, cell, "{module}({0})[0][:, -1]"))
     final_states = "{module}({0})[1][0]" if kind == "lstm" else "{module}({0})[1]"
     both = Tensor(_module(site, cell, final_states), (site.x,), (2, site.x.shape[0], arguments["units"]))
     return reshaped(permuted(both, (1, 0, 2)), site.y.shape)

@@ -55,15 +55,10 @@ class Members:
         return self._paths[name]
 
     def _declare(self, name: str, value: str) -> None:
-        self._declare_parent(name)
+        if (parent := name.rpartition(".")[0]) not in self._declared:
+            self._declare(parent, "nn.Module()")
         self._declared.add(name)
         self.lines.append(f"self.{self.path(name)} = {value}")
-
-    def _declare_parent(self, name: str) -> str:
-        parent = name.rpartition(".")[0]
-        if parent not in self._declared:
-            self._declare(parent, "nn.Module()")
-        return parent
 
     def _module(self, module: Module) -> None:
         self._declare(module.owner, module.constructor)
