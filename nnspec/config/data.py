@@ -23,7 +23,7 @@ class RandomFlip:
 
 @dataclass(frozen=True)
 class RandomCrop:
-    """Pads each side with black, then cuts out the original size at a random place."""
+    """Pads each side with black, then cuts out the original size at a random position."""
 
     pad: int = 4
 

@@ -13,7 +13,7 @@ from nnspec.data.images import masks
 from nnspec.data.images.augment import Augmentation
 from nnspec.data.input_coding import InputCoding
 from nnspec.data.input_fitting import fit_scaling, fixed_scaling, holds_deep_images, unscaled_coding
-from nnspec.data.parts import Kind, Part, Report, listed
+from nnspec.data.parts import Kind, Part, listed
 from nnspec.data.preprocessing import Preprocessing
 from nnspec.data.splits import Split
 from nnspec.data.tables.schema import Schema
@@ -30,11 +30,12 @@ class Assembly:
     settings: DataSettings
     request: DataRequest
     inherited: Preprocessing | None
-    report: Report
+    warnings: list[str]
     as_given: bool = False
     schema: Schema | None = None
     scaled: dict[str, InputCoding] = field(default_factory=dict)
     default_normalize: Normalize | None = None
+    columns: list[tuple[str, str]] = field(default_factory=list)  # how each was read
 
     def data_shapes(self) -> DataShapes:
         shapeless = tuple(replace(target, shape=None) for target in self.request.targets)
@@ -43,24 +44,20 @@ class Assembly:
     def dataset(self, fitted: Preprocessing | None, progress: bool) -> Dataset:
         preprocessing = fitted or self._fit(shapes_only=False)
         train = coded_split(preprocessing, self.parts["train"], progress)
-        splits = {
-            name: replace(train, rows=part.rows)
-            if part.inputs is self.parts["train"].inputs
-            else coded_split(preprocessing, part, progress)
-            for name, part in self.parts.items()
-        }
+        splits = {}
+        for name, part in self.parts.items():
+            is_shared = part.inputs is self.parts["train"].inputs
+            splits[name] = replace(train, rows=part.rows) if is_shared else coded_split(preprocessing, part, progress)
         if self.settings.augment:
             splits["train"] = replace(train, augmentation=Augmentation.of(self.settings.augment, preprocessing))
-        targets = {
-            name: with_baseline(coding, train.targets[name], train.rows)
-            for name, coding in preprocessing.targets.items()
-        }
+        codings = preprocessing.targets
+        targets = {name: with_baseline(coding, train.targets[name], train.rows) for name, coding in codings.items()}
         fingerprint = {}
         if not self.as_given or len(splits) > 1:  # `fit` is never resumed, and may be called very often
             fingerprint = describe_coding(self.settings, preprocessing) | self._scan(splits, progress)
-        warnings = list(dict.fromkeys(self.report.warnings))
+        warnings = list(dict.fromkeys(self.warnings))
         preprocessing = replace(preprocessing, targets=targets)
-        return Dataset(splits, preprocessing, fingerprint, warnings, self.report.columns, self.parts)
+        return Dataset(splits, preprocessing, fingerprint, warnings, self.columns, self.parts)
 
     def _fit(self, shapes_only: bool) -> Preprocessing:
         inputs = {}
@@ -115,7 +112,7 @@ class Assembly:
                 coding = targets[requested.name] = fit_target(requested, labelled, self.as_given, known, void)
                 if known and coding.classes and coding.classes != known:
                     change = f"were {listed(known)}, and are now {listed(coding.classes)}"
-                    self.report.warnings.append(f"the classes of the model that training starts from {change}")
+                    self.warnings.append(f"the classes of the model that training starts from {change}")
         return targets
 
     def _void(
@@ -133,7 +130,7 @@ class Assembly:
             masks.check_masks(parts[0], name, void)
             if void:
                 skipped = f"{parts[0].origin.name}: pixels of {void} are void, and count in no loss or metric"
-                self.report.warnings.append(f"{skipped}; if they are a class, give the output a unit for it")
+                self.warnings.append(f"{skipped}; if they are a class, give the output a unit for it")
         return void
 
     def _scan(self, splits: dict[str, Split], progress: bool) -> dict[str, str]:
@@ -150,7 +147,7 @@ class Assembly:
         for name, own in hashes.items():
             if repeats := np.count_nonzero(seen.take(np.searchsorted(seen, own), mode="clip") == own):
                 found = f"{repeats:,} of the {len(own):,} {name} rows repeat a training row"
-                self.report.warnings.append(f"{found}, so the {name} score may be too good")
+                self.warnings.append(f"{found}, so the {name} score may be too good")
         return fingerprint
 
 

@@ -23,11 +23,9 @@ class Samples:
 
     @classmethod
     def of(cls, split: Split, part: Part | None) -> "Samples":
-        return (
-            cls(split, part.origin.label_name, part.origin.label(part.rows))
-            if part and part.origin.label
-            else cls(split)
-        )
+        if part and part.origin.label:
+            return cls(split, part.origin.label_name, part.origin.label(part.rows))
+        return cls(split)
 
 
 @dataclass(frozen=True)

@@ -47,20 +47,20 @@ DOWNLOADS = {
 }
 
 
-def download(wanted: Download, folder: Path, mirror: str | None = None) -> Path:
+def download(published: Download, folder: Path, mirror: str | None = None) -> Path:
     """Returns what to give as `path`. A file that is already there is checked, and never overwritten."""
     import pooch
 
     pooch.get_logger().setLevel("WARNING")
-    for name, checksum in wanted.checksums.items():
+    for name, checksum in published.checksums.items():
         algorithm, _, digest = checksum.partition(":")
         if (folder / name).exists() and pooch.file_hash(str(folder / name), algorithm) != digest:
             raise NnspecError(f"{folder / name} exists, and is not the published file", "move it, or choose another -o")
-        address = f"{(mirror or wanted.address).rstrip('/')}/{name}"
+        address = f"{(mirror or published.address).rstrip('/')}/{name}"
         try:
             pooch.retrieve(address, checksum, name, folder)
         except (OSError, ValueError) as error:
             if "hash of downloaded file" in str(error):
                 raise NnspecError(f"{address} does not have the published checksum, so it was not kept") from None
             raise NnspecError(f"cannot download {address}: {error}", "--mirror takes another address") from None
-    return folder / next(iter(wanted.checksums)) if len(wanted.checksums) == 1 else folder
+    return folder / next(iter(published.checksums)) if len(published.checksums) == 1 else folder

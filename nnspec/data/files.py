@@ -27,8 +27,8 @@ def _natural_order(entry: os.DirEntry[str]) -> tuple[list[Any], str]:
 def entries(folder: Path | str) -> list[os.DirEntry[str]]:
     """In a fixed order, 2 before 10, and without what operating systems leave behind."""
     with reading(folder), os.scandir(folder) as found:
-        wanted = [entry for entry in found if not entry.name.startswith(".") and entry.name.lower() not in _CLUTTER]
-    return sorted(wanted, key=_natural_order)
+        kept = [entry for entry in found if not entry.name.startswith(".") and entry.name.lower() not in _CLUTTER]
+    return sorted(kept, key=_natural_order)
 
 
 @contextmanager

@@ -1,12 +1,14 @@
 """What every reader hands over: samples as the files hold them, before any scaling."""
 
 from collections.abc import Callable, Iterable, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Literal
 
 import numpy as np
 
+from nnspec.config.data import DataSettings
+from nnspec.config.request import DataRequest
 from nnspec.data.fields import Field, chunks, distinct_values, is_whole, whole
 from nnspec.data.splits import Epoch, Purpose
 from nnspec.errors import NnspecError
@@ -41,19 +43,19 @@ class RawTarget:
 
 @dataclass(frozen=True)
 class Provenance:
-    """Where samples came from. `place` describes a row's place there, for messages; `label` names it in results.
+    """Where samples came from. `location` says where a row is in there, for messages; `label` names it in results.
 
     `row_hash` gives a uint64 for all that the source holds of each row, if that is more than the network reads.
     """
 
     name: str
-    place: Callable[[int], str] | None = None
+    location: Callable[[int], str] = lambda row: f"sample {row + 1}"
     label_name: str | None = None
     label: Callable[[np.ndarray], list[str]] | None = None
     row_hash: Callable[[np.ndarray], np.ndarray] | None = None
 
     def locate(self, row: int) -> str:
-        return f"{self.name}, {self.place(row) if self.place else f'sample {row + 1}'}"
+        return f"{self.name}, {self.location(row)}"
 
 
 @dataclass(frozen=True)
@@ -66,12 +68,9 @@ class Part:
     rows: np.ndarray
 
 
-@dataclass
-class Report:
-    """What the user is told before training."""
-
-    warnings: list[str] = field(default_factory=list)
-    columns: list[tuple[str, str]] = field(default_factory=list)
+def without_copy(request: DataRequest, settings: DataSettings) -> DataRequest:
+    """What the data itself must hold: not a target that copies the input."""
+    return replace(request, targets=request.targets[1:]) if settings.target_is_input else request
 
 
 def hold_out(count: int, fraction: float, seed: int, strata: Field | None) -> dict[str, np.ndarray]:

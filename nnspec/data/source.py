@@ -17,9 +17,10 @@ from nnspec.data.images.folders import ImageFolder
 from nnspec.data.input_coding import InputCoding
 from nnspec.data.input_fitting import unscaled_coding
 from nnspec.data.kinds import NOUNS, kind_of, kind_of_path
-from nnspec.data.parts import Kind, Part, Report, hold_out
+from nnspec.data.parts import Kind, Part, hold_out, without_copy
 from nnspec.data.preprocessing import Preprocessing
 from nnspec.data.tables.columns import Columns
+from nnspec.data.tables.training import TableFit
 from nnspec.data.tabular import read_columns, table_assembly
 from nnspec.data.target_fitting import strata
 from nnspec.data.text.corpus import Corpus
@@ -42,11 +43,8 @@ class DataSource:
     def from_arrays(cls, x: Any, y: Any, validation: float = 0.0, settings: DataSettings = _NO_KEYS) -> DataSource:
         """Takes `normalize`, `augment` and `target = input` from `settings`. Without `normalize`, floats are used as
         given. Whole-number targets of a classifier are its class indices."""
-        copies, normalize, augment = settings.target_is_input and y is None, settings.normalize, settings.augment
-        keys = DataSettings(
-            x=x, y=y, validation=validation, target_is_input=copies, normalize=normalize, augment=augment
-        )
-        return cls(keys, as_given=True)
+        keys = DataSettings(x=x, y=y, validation=validation, normalize=settings.normalize, augment=settings.augment)
+        return cls(replace(keys, target_is_input=settings.target_is_input and y is None), as_given=True)
 
     @functools.cached_property
     def kind(self) -> Kind:
@@ -84,16 +82,15 @@ class DataSource:
         self, request: DataRequest, seed: int, inherited: Preprocessing | None, fitted: Preprocessing | None = None
     ) -> Assembly:
         settings = self.settings
-        stored = replace(request, targets=request.targets[1:]) if settings.target_is_input else request
         if self.kind in ("table", "series"):
-            return table_assembly(self._columns, settings, request, stored, inherited, seed, self._progress)
+            return table_assembly(TableFit(self._columns, settings, request, inherited), seed, self._progress)
 
-        first = request.inputs[0]
+        first, stored = request.inputs[0], without_copy(request, settings)
         coding = fitted.inputs.get(first.name) if fitted else None
-        parts, report = self._parts(settings.path, stored, coding), Report()
+        parts, warnings = self._parts(settings.path, stored, coding), []
         if "train" not in parts:
             name, part = parts.popitem()
-            report.warnings.append(f"{settings.path} has no training part, so its {name} part is trained on")
+            warnings.append(f"{settings.path} has no training part, so its {name} part is trained on")
             parts = {"train": part}
         train = parts["train"]
         coding = coding or unscaled_coding(first, train.inputs[first.name])
@@ -107,8 +104,7 @@ class DataSource:
             groups = (strata(one, train.targets[one.name]) for one in stored.targets if one.name in train.targets)
             cuts = hold_out(len(train.rows), settings.validation_fraction, seed, next(groups, None))
             parts |= {name: replace(train, rows=rows) for name, rows in cuts.items()}
-        report.warnings += self._warnings
-        return Assembly(self.kind, parts, settings, request, inherited, report, self._as_given)
+        return Assembly(self.kind, parts, settings, request, inherited, warnings + self._warnings, self._as_given)
 
     def _parts(self, path: Path | None, request: DataRequest, coding: InputCoding | None) -> dict[str, Part]:
         if path is None:

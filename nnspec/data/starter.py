@@ -2,7 +2,7 @@
 
 import math
 import re
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 
 import numpy as np
 
@@ -108,10 +108,8 @@ def _recipe(dataset: Dataset) -> Recipe:
 
 def _for_vectors(samples: int, last: str) -> Recipe:
     width = 64 if samples < 1000 else 128
-    recipe = Recipe(
-        ["input row", *[f"dense({width}) -> relu -> dropout(0.1)"] * 2, last], "adamw(lr=0.003)", 5000, (10, 100)
-    )
-    return replace(recipe, batch=256) if samples > 50_000 else recipe
+    body = ["input row", *[f"dense({width}) -> relu -> dropout(0.1)"] * 2, last]
+    return Recipe(body, "adamw(lr=0.003)", 5000, (10, 100), batch=256 if samples > 50_000 else 32)
 
 
 def _for_images(shape: tuple[int, ...], last: str) -> Recipe:

@@ -31,22 +31,13 @@ def read_columns(settings: DataSettings, progress: bool) -> Columns:
     return Columns(read_table(settings.path, format, known, progress), format)
 
 
-def table_assembly(
-    columns: Columns,
-    settings: DataSettings,
-    request: DataRequest,
-    stored: DataRequest,
-    inherited: Preprocessing | None,
-    seed: int,
-    progress: bool,
-) -> Assembly:
-    """`stored` is `request` without a target that copies the input."""
-    fit = TableFit(columns, settings, request, stored, inherited)
+def table_assembly(fit: TableFit, seed: int, progress: bool) -> Assembly:
+    settings = fit.settings
     schema, parts = windows.split_in_order(fit) if settings.window else fit.split_at_random(seed)
     targets = {name: (target.columns, target.words) for name, target in fit.targets.items()}
     for name, path in ("validation", settings.validation), ("test", settings.test):
         if isinstance(path, Path):
-            parts[name] = _part(schema, _read(schema, path, progress), stored, targets, fit.warnings)
+            parts[name] = _part(schema, _read(schema, path, progress), fit.stored, targets, fit.warnings)
     return fit.assembly(schema, parts)
 
 
@@ -65,12 +56,10 @@ def part_from_values(
     assert preprocessing.schema
     schema = replace(preprocessing.schema, format=replace(preprocessing.schema.format, decimal="."))
     table, window_count = table_of_values(values, schema, request.inputs[0].shape or ())
+    own = request if y is None and not window_count else replace(request, targets=())
     if window_count:
-        part = windows.batch_of_windows(
-            read_rows(schema, table, replace(request, targets=()), {}, warnings)[0], window_count
-        )
+        part = windows.batch_of_windows(read_rows(schema, table, own, {}, warnings)[0], window_count)
     else:
-        own = request if y is None else replace(request, targets=())
         part = _part(schema, table, own, _target_columns(preprocessing), warnings)
     for target in request.targets if not part.targets else ():
         given = y.get(target.name) if isinstance(y, Mapping) else y

@@ -109,9 +109,8 @@ def fit_target(
     covered = named and set(_labels_in(parts, requested.name, void)) <= set(known or ())
     classes = known if covered else _find_classes(requested, kind, parts, as_given, void)
     shape = requested.shape or _natural_output(raw, len(classes) if classes and kind == "classes" else None)
-    coding = TargetCoding(
-        kind, shape, classes, raw.columns, void=void if classes and str(void) not in classes else None
-    )
+    has_void = classes and str(void) not in classes
+    coding = TargetCoding(kind, shape, classes, raw.columns, void=void if has_void else None)
     if requested.shape and kind == "numbers" and requested.standardize and not as_given:
         found = statistics(shaped(raw, coding, raw.title(requested.name), train.origin), train.rows)
         coding = replace(coding, mean=floats(found.mean), std=floats(found.std))

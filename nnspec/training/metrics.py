@@ -43,11 +43,8 @@ class ClassificationMetric:
         coding, (labels, count) = self._coding, self._actual.shape
         counted = targets >= 0
         actual, guessed = self._actual_classes(targets)[counted], guesses[counted].astype(np.intp)
-        label = (
-            np.broadcast_to(per_feature(tuple(range(labels)), coding.shape), targets.shape)[counted]
-            if labels > 1
-            else 0
-        )
+        label_of_cell = np.broadcast_to(per_feature(tuple(range(labels)), coding.shape), targets.shape)
+        label = label_of_cell[counted] if labels > 1 else 0
         start = label * count
 
         def histogram(cells: np.ndarray, like: np.ndarray) -> np.ndarray:
@@ -70,19 +67,15 @@ class ClassificationMetric:
     def details(self) -> dict[str, Any]:
         """`confusion` has a row for each true class and a column for each predicted one."""
         pooled = zip(self._classes, *self.sums[:3].sum(axis=1))
-        details = {"classes": self._classes, "confusion": self._confusion.sum(axis=1).tolist() or None}
+        details: dict[str, Any] = {"classes": self._classes, "confusion": self._confusion.sum(axis=1).tolist() or None}
         details["per_class"] = [{"class": name, **_retrieval(*counts)} for name, *counts in pooled]
         if len(self._actual) > 1:
             columns = self._coding.columns
             names = columns if len(columns) == len(self._actual) else range(len(self._actual))
-            details["per_label"] = [
-                {
-                    "label": name,
-                    **_retrieval(actual[1], guessed[1], right[1]),
-                    "accuracy": _ratio(right.sum(), actual.sum()),
-                }
-                for name, actual, guessed, right in zip(names, *self.sums[:3])
-            ]
+            details["per_label"] = per_label = []
+            for name, actual, guessed, right in zip(names, *self.sums[:3]):
+                accuracy = _ratio(right.sum(), actual.sum())
+                per_label.append({"label": name, **_retrieval(actual[1], guessed[1], right[1]), "accuracy": accuracy})
         return details
 
 

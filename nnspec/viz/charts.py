@@ -46,8 +46,8 @@ class _Scale:
         return cls([10.0**power for power in powers.ticks], start, end, logarithmic=True)
 
     def __call__(self, value: float) -> float:
-        low, place, high = map(math.log if self.logarithmic else float, (self.ticks[0], value, self.ticks[-1]))
-        return self.start + (self.end - self.start) * (place - low) / (high - low)
+        low, at, high = map(math.log if self.logarithmic else float, (self.ticks[0], value, self.ticks[-1]))
+        return self.start + (self.end - self.start) * (at - low) / (high - low)
 
     def labels(self) -> Iterator[tuple[str, float]]:
         largest = max(map(abs, self.ticks))
@@ -63,16 +63,16 @@ def _chart(title: str, x_title: str, x: _Scale, y: _Scale, *content: Any) -> Mar
         _HEIGHT,
         title,
         text(shortened(title, 36), 8, 14, 15, font_weight="bold"),
-        [tag("line", x1=_LEFT, x2=_RIGHT, y1=place, y2=place, stroke=RULE) for _, place in y.labels()],
-        [text(label, _LEFT - 7, place, _SMALL, "end", MUTED) for label, place in y.labels()],
-        [text(label, place, _BOTTOM + 14, _SMALL, "middle", MUTED) for label, place in x.labels()],
+        [tag("line", x1=_LEFT, x2=_RIGHT, y1=at, y2=at, stroke=RULE) for _, at in y.labels()],
+        [text(label, _LEFT - 7, at, _SMALL, "end", MUTED) for label, at in y.labels()],
+        [text(label, at, _BOTTOM + 14, _SMALL, "middle", MUTED) for label, at in x.labels()],
         text(shortened(x_title, 40), (_LEFT + _RIGHT) / 2, _HEIGHT - 11, _SMALL, "middle", MUTED),
         content,
     )
 
 
 def line_chart(title: str, x_title: str, curves: Mapping[str, Points], mark: float | None = None) -> Markup:
-    """One or two curves. `mark` is the place on the x axis of the weights that were kept."""
+    """One or two curves. `mark` is the position on the x axis of the weights that were kept."""
     xs, ys = zip(*itertools.chain(*curves.values()))
     x = _Scale.of(xs, _LEFT, _RIGHT, least_step=1)
     is_wide = title.endswith("loss") and min(ys) > 0 and max(ys) > _WIDE_RANGE * min(ys)
@@ -95,9 +95,8 @@ def line_chart(title: str, x_title: str, curves: Mapping[str, Points], mark: flo
 def scatter(name: str, points: Points) -> Markup:
     """Predictions against the truth. A perfect model's lie on the diagonal."""
     values = list(itertools.chain(*points))
-    if (
-        0 < (extent := max(values) - min(values)) < 1e-3 * abs(values[0])
-    ):  # as with timestamps, whose labels would agree
+    extent = max(values) - min(values)
+    if 0 < extent < 1e-3 * abs(values[0]):  # as with timestamps, whose labels would agree
         offset = round(min(values), -1 - math.floor(math.log10(extent)))
         return scatter(f"{name} {-offset:+,.15g}", [(true - offset, guess - offset) for true, guess in points])
     x, y = _Scale.of(values, _LEFT, _RIGHT), _Scale.of(values, _BOTTOM, _TOP)
@@ -126,9 +125,9 @@ def confusion_matrix(labels: Sequence[str], counts: Sequence[Sequence[int]]) -> 
         for column, count in enumerate(counts[row]):
             shade = math.sqrt(count / max(1, sum(counts[row])))
             tip = tag("title", f"{labels[row]} taken for {labels[column]}: {count:,}") if count else None
-            place = {"x": left + cell * column, "y": top + cell * row, "width": cell - 1, "height": cell - 1}
+            area = {"x": left + cell * column, "y": top + cell * row, "width": cell - 1, "height": cell - 1}
             colour = "#f3f4f6" if not count else BLUE if row == column else ORANGE
-            parts.append(tag("rect", tip, fill=colour, fill_opacity=max(shade, 0.12) if count else None, **place))
+            parts.append(tag("rect", tip, fill=colour, fill_opacity=max(shade, 0.12) if count else None, **area))
             if count:
                 ink = "white" if shade > 0.7 else INK
                 parts.append(text(f"{count:,}", left + cell * (column + 0.5), y, _SMALL, "middle", ink))

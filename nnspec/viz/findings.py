@@ -3,13 +3,13 @@
 from __future__ import annotations
 
 from dataclasses import dataclass
-from typing import Any
 
 import numpy as np
 
 from nnspec.data.target_coding import TargetCoding
 from nnspec.runtime.minibatch import Arrays
 from nnspec.runtime.predictions import PARTS
+from nnspec.training.metrics import Metric
 from nnspec.training.trainer import Trainer
 
 MOST_SAMPLES = 10_000
@@ -21,9 +21,7 @@ _MOST_PAIRS = 500
 class TargetFindings:
     coding: TargetCoding
     classifies: bool
-    metrics: dict[str, float]
-    baseline: dict[str, float]
-    details: dict[str, Any]
+    metric: Metric
     pairs: np.ndarray  # for a vector of numbers, some samples' true and predicted values: [samples, 2, features]
 
 
@@ -69,14 +67,7 @@ def examine(trainer: Trainer) -> Findings:
     by_loss = np.argsort(-loss, kind="stable")
     worst = positions[by_loss[np.concatenate(wrong)[by_loss]][:MOST_MISTAKES]]
     found = {
-        name: TargetFindings(
-            codings[name],
-            name in classifying,
-            metric.metrics(),
-            metric.baseline(),
-            metric.details(),
-            _some(pairs[name]),
-        )
+        name: TargetFindings(codings[name], name in classifying, metric, _some(pairs[name]))
         for name, metric in metrics.items()
     }
     count = f"{len(positions):,}" + (f" of {len(split):,}" if len(positions) < len(split) else "")
@@ -100,8 +91,7 @@ def _mistakes(trainer: Trainer, part: str, positions: np.ndarray) -> list[Mistak
     labels = [f"sample {position + 1}" for position in positions]
     if source:
         rows, origin = source.rows[positions], source.origin
-        labels = [origin.place(row) if origin.place else f"sample {row + 1}" for row in rows.tolist()]
-        labels = origin.label(rows) if origin.label else labels
+        labels = origin.label(rows) if origin.label else list(map(origin.location, rows.tolist()))
     return [
         Mistake(label, loss, _sample(block.inputs, row), targets, guesses)
         for label, row, (loss, targets, guesses) in zip(labels, block.rows, answers)

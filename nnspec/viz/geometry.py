@@ -39,15 +39,15 @@ class _Axis:
         self._first_track = first_track
         self.starts: list[float] = []  # of each gap's tracks, and of each cell
         self.ends: list[float] = []
-        place = 0.0
+        end = 0.0
         for room_after, count, room_before, size in zip([0, *after], tracks, [*before, 0], [*sizes, 0]):
             track_room = first_track + _TRACK * (count - 0.5) if count else 0
-            gap = place + room_after
+            gap = end + room_after
             cell = gap + track_room + room_before
-            place = cell + size
+            end = cell + size
             self.starts += [gap, cell]
-            self.ends += [gap + track_room, place]
-        self.length = place
+            self.ends += [gap + track_room, end]
+        self.length = end
 
     def track(self, line: int, number: int) -> float:
         """Through a cell, tracks spread out from its centre."""
@@ -89,14 +89,14 @@ class Geometry:
         """Its corners as (x, y), from the edge of its source to the edge of its target."""
         corners = self._routes.corners[arrow]
         lines = [line_of(*stretch) for stretch in itertools.pairwise(corners)]
-        places = [self._place(line, arrow.source) for line in lines]
+        coordinates = [self._coordinate(line, arrow.source) for line in lines]
         first = _edge(self.box(arrow.source), corners[0], corners[1])
         last = _edge(self.box(arrow.target), corners[-1], corners[-2])
-        places = [first, *places, last]
+        coordinates = [first, *coordinates, last]
         vertical = itertools.cycle([lines[0][0] == 0, lines[0][0] != 0])  # whether each point starts such a stretch
-        return [(b, a) if upright else (a, b) for (a, b), upright in zip(itertools.pairwise(places), vertical)]
+        return [(b, a) if upright else (a, b) for (a, b), upright in zip(itertools.pairwise(coordinates), vertical)]
 
-    def _place(self, line: Line, source: Box) -> float:
+    def _coordinate(self, line: Line, source: Box) -> float:
         return (self._down if line[0] else self._across).track(line[1], self._routes.tracks[line][source])
 
     def _height(self, box: Box) -> int:

@@ -14,7 +14,7 @@ from nnspec.viz.boxes import Arrow, Box, Group
 from nnspec.viz.placement import Grid
 
 Point = tuple[int, int]  # down, then across
-Line = tuple[int, int]  # the axis that it runs along, and its place on the other
+Line = tuple[int, int]  # the axis that it runs along, and its position on the other
 UP, DOWN, LEFT, RIGHT = (-1, 0), (1, 0), (0, -1), (0, 1)
 
 # What a path costs, beside 1 for each move.
@@ -130,7 +130,7 @@ def _tracks(corners: dict[Arrow, list[Point]]) -> dict[Line, dict[Box, int]]:
     tracks: dict[Line, dict[Box, int]] = defaultdict(dict)
     for line, by_source in stretches.items():
         taken: dict[int, set[int]] = defaultdict(set)
-        for source, places in by_source.items():
-            track = tracks[line][source] = next(n for n in itertools.count() if taken[n].isdisjoint(places))
-            taken[track] |= places
+        for source, covered in by_source.items():
+            track = tracks[line][source] = next(n for n in itertools.count() if taken[n].isdisjoint(covered))
+            taken[track] |= covered
     return dict(tracks)

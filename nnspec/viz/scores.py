@@ -1,6 +1,7 @@
 """Shows how well a model does: its figures beside a naive baseline's, and where its predictions fall."""
 
 from collections.abc import Iterator
+from typing import Any
 
 import numpy as np
 
@@ -16,8 +17,8 @@ def headline(findings: Findings) -> Markup:
     for name, target in findings.targets.items():
         prefix = f"{name} " * (len(findings.targets) > 1)
         naive = "guessing the commonest" if target.classifies else "guessing the mean"
-        for metric, value in target.metrics.items():
-            beside = f"{naive}: {figure(target.baseline[metric])}" if target.coding.baseline else ""
+        for metric, value in target.metric.metrics().items():
+            beside = f"{naive}: {figure(target.metric.baseline()[metric])}" if target.coding.baseline else ""
             tiles.append(_tile(prefix + metric, value, beside))
     return tag("div", tiles, class_="tiles")
 
@@ -30,21 +31,19 @@ def predictions(findings: Findings) -> Iterator[tuple[str, list[Markup]]]:
     """A titled section for each target."""
     for name, target in findings.targets.items():
         suffix = f": {name}" * (len(findings.targets) > 1)
-        if labels := target.details.get("per_label"):
-            rows = [
-                [visible(str(name)), *map(figure, figures)]
-                for name, *figures in map(dict.values, labels[:_MOST_LABELS])
-            ]
+        details = target.metric.details()
+        if labels := details.get("per_label", [])[:_MOST_LABELS]:
+            rows = [[visible(str(name)), *map(figure, figures)] for name, *figures in map(dict.values, labels)]
             yield f"Labels{suffix}", [table(labels[0], rows)]
         elif target.classifies:
-            yield f"Confusion{suffix}", _confusion(target)
+            yield f"Confusion{suffix}", _confusion(details)
         else:
             yield f"Predictions{suffix}", _plots(name, target)
 
 
-def _confusion(target: TargetFindings) -> list[Markup]:
-    labels, counts = [visible(str(label)) for label in target.details["classes"]], target.details["confusion"]
-    classes = [(label, found) for label, found in zip(labels, target.details["per_class"]) if found["count"]]
+def _confusion(details: dict[str, Any]) -> list[Markup]:
+    labels, counts = [visible(str(label)) for label in details["classes"]], details["confusion"]
+    classes = [(label, found) for label, found in zip(labels, details["per_class"]) if found["count"]]
     if len(labels) <= _LARGEST_MATRIX:
         parts = [confusion_matrix(labels, counts)]
     else:

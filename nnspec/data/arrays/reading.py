@@ -29,11 +29,11 @@ def as_array(values: Any, what: str) -> Field:
 def named_arrays(x: Any, y: Any, request: DataRequest) -> dict[str, Field]:
     """`x` and `y` are each one array, or a mapping from names to arrays."""
     arrays: dict[str, Field] = {}
-    for default, given, wanted in ("x", x, request.inputs), ("y", y, request.targets):
+    for default, given, requested in ("x", x, request.inputs), ("y", y, request.targets):
         if isinstance(given, Mapping):
             arrays |= {name: as_array(values, name) for name, values in given.items()}
         elif given is not None:
-            arrays[wanted[0].name if len(wanted) == 1 else default] = as_array(given, default)
+            arrays[requested[0].name if len(requested) == 1 else default] = as_array(given, default)
     return arrays
 
 
@@ -60,12 +60,12 @@ def array_parts(arrays: Mapping[str, Field], request: DataRequest, source: str) 
 
 
 def _find(
-    keys: dict[str, str], wanted: Sequence[InputRequest | TargetRequest], default: str, endings: Sequence[str]
+    keys: dict[str, str], requested: Sequence[InputRequest | TargetRequest], default: str, endings: Sequence[str]
 ) -> dict[str, str]:
     """The key of each array that is there. `keys` gives them by each way to spell them."""
     found: dict[str, str] = {}
-    for one in wanted:
-        stems = (one.name, one.name.lower(), default) if len(wanted) == 1 else (one.name, one.name.lower())
+    for one in requested:
+        stems = (one.name, one.name.lower(), default) if len(requested) == 1 else (one.name, one.name.lower())
         for stem, ending in product(stems, endings):
             if stem + ending in keys:
                 found.setdefault(one.name, keys[stem + ending])

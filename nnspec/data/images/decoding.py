@@ -133,9 +133,8 @@ def read_deep_image(file: str, shape: Shape, white: float | None = None) -> np.n
         elif white:
             return read_image(file, shape) * np.float32(white / 255)
         else:
-            raise NnspecError(
-                f"{file} has 8 bits, but the images trained on have more, on an unknown scale", _ONE_DEPTH
-            )
+            message = f"{file} has 8 bits, but the images trained on have more, on an unknown scale"
+            raise NnspecError(message, _ONE_DEPTH)
     planes = _with_channels(values, channels).transpose(2, 0, 1)
     resized = (Image.fromarray(plane).resize((width, height), Image.Resampling.BILINEAR) for plane in planes)
     return np.stack(list(map(np.asarray, resized)))

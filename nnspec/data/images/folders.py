@@ -65,9 +65,8 @@ class ImageFolder:
         if any(requested.kind for requested in request.targets) or (request.targets and folders):
             if masked:
                 masks = _matching_masks(files, self._files(folders["masks"]), folder)
-                target = RawTarget(
-                    stack(folders["masks"], masks, shape[1:], "uint16", self._progress, decoding.read_mask)
-                )
+                ids = stack(folders["masks"], masks, shape[1:], "uint16", self._progress, decoding.read_mask)
+                target = RawTarget(ids)
             else:
                 target = self._classes(folder, files)
                 if not coding and target.words and len(target.words) == 1:
@@ -119,11 +118,10 @@ class ImageFolder:
 
 def _one_class(folder: Path, only_class: Path) -> NnspecError:
     message = f"{folder} has images in only one folder, {only_class.name!r}, so they would all be of one class"
+    help = "a classifier needs a folder for each of two or more classes"
     if inner := _subfolders(only_class):
-        return NnspecError(
-            message, f"that is an extra folder level round {listed(inner, 4)}: give {only_class} instead"
-        )
-    return NnspecError(message, "a classifier needs a folder for each of two or more classes")
+        help = f"that is an extra folder level round {listed(inner, 4)}: give {only_class} instead"
+    return NnspecError(message, help)
 
 
 def _subfolders(folder: Path) -> dict[str, Path]:

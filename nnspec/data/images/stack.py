@@ -15,19 +15,14 @@ from nnspec.data.cache import decoded
 from nnspec.data.fields import Field, computed
 from nnspec.data.progress import progress_bar
 
+Reader = Callable[..., np.ndarray]
 _FILES_AT_ONCE = 64
 _WORTH_KEEPING = 2**20  # pixels
 _WORTH_THREADS = 2**14  # bytes in a file; smaller ones keep Python busier than the decoder
 
 
 def stack(
-    folder: Path,
-    files: Sequence[str],
-    row: Shape,
-    dtype: str,
-    progress: bool,
-    read: Callable[..., np.ndarray],
-    **options: Any,
+    folder: Path, files: Sequence[str], row: Shape, dtype: str, progress: bool, read: Reader, **options: Any
 ) -> Field:
     """`read(file, row, **options)` for each file. All are decoded when the first is asked for."""
 

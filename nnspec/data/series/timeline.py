@@ -57,24 +57,24 @@ class Timeline:
     def name(self) -> str:
         return "date" if len(self._columns) > 1 else self._columns[0].name if self._columns else "row"
 
-    def labels(self, places: np.ndarray) -> list[str]:
-        """Of rising places in `order`, which may go past its end."""
+    def labels(self, indices: np.ndarray) -> list[str]:
+        """Of rising indices in `order`, which may go past its end."""
         if not self._columns:
-            return list(map(str, places + 1))
-        beyond = places - len(self.order) + 1
-        return self._known(places[beyond <= 0]) + [self._after(steps) for steps in beyond[beyond > 0].tolist()]
+            return list(map(str, indices + 1))
+        beyond = indices - len(self.order) + 1
+        return self._known(indices[beyond <= 0]) + [self._after(steps) for steps in beyond[beyond > 0].tolist()]
 
-    def gap(self, places: slice) -> str:
-        """Describes the last gap among these places."""
-        missing = np.diff(self.positions[places]) - 1
+    def gap(self, indices: slice) -> str:
+        """Describes the last gap among these indices."""
+        missing = np.diff(self.positions[indices]) - 1
         at = np.flatnonzero(missing)[-1]
-        before, after = self._known(places.start + at + np.arange(2))
+        before, after = self._known(indices.start + at + np.arange(2))
         return f"a gap of {counted(missing[at], 'row')} between {before} and {after}"
 
-    def _known(self, places: np.ndarray) -> list[str]:
+    def _known(self, indices: np.ndarray) -> list[str]:
         if len(self._columns) > 1:
-            return self._written(self._times[places])
-        return self._columns[0].labels(self.order[places])
+            return self._written(self._times[indices])
+        return self._columns[0].labels(self.order[indices])
 
     def _after(self, steps: int) -> str:
         read, recent, spacing = self._read, self._times[-_RECENT_ROWS:], self.spacing
@@ -85,9 +85,9 @@ class Timeline:
             time = recent[-1] + steps * (recent[-1] - recent[-2])
         if time is None or len(read.readings) > 1 or not (read.are_dates or read.unit):
             return f"{self._known(np.array([len(self.order) - 1]))[0]} +{steps}"
-        return (
-            number_name(round((time - read.origin) / read.unit, 6)) if read.unit else self._written(np.array([time]))[0]
-        )
+        if read.unit:
+            return number_name(round((time - read.origin) / read.unit, 6))
+        return self._written(np.array([time]))[0]
 
     def _written(self, times: np.ndarray) -> list[str]:
         moments = (_EPOCH.replace(tzinfo=None) + timedelta(seconds=round(time, 3)) for time in times.tolist())

@@ -165,12 +165,10 @@ def _part(unit: str, column: Column) -> np.ndarray:
             if unit == "hour" and (clock := _CLOCK.fullmatch(text)):
                 hour = int(clock[1]) % 12 + 12 * (clock[4].lower() == "pm") if clock[4] else int(clock[1])
                 values[code] = hour + int(clock[2] or 0) / 60 + float(clock[3] or 0) / HOUR
+            elif unit == "month" and text[:1].isalpha() and text[-1:].isalpha():
+                values[code] = month_number(text)
             else:
-                values[code] = (
-                    month_number(text)
-                    if unit == "month" and text[:1].isalpha() and text[-1:].isalpha()
-                    else int(text.lstrip("QqWwMm"))
-                )
+                values[code] = int(text.lstrip("QqWwMm"))
     if (failed := np.isnan(values) & (column.counts > 0)).any():
         raise NnspecError(f"{column.cell(failed)} cannot be read as the {unit}")
     return values[column.codes()]

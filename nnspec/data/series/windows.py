@@ -11,7 +11,7 @@ from nnspec.data.series.timeline import Timeline
 from nnspec.data.series.times import TimeColumns, find_time_columns, given_time_columns
 from nnspec.data.tables.columns import Columns
 from nnspec.data.tables.sampling import select, shaped, with_targets
-from nnspec.data.tables.schema import Schema
+from nnspec.data.tables.schema import Schema, offsets
 from nnspec.data.tables.training import TableFit
 from nnspec.errors import NnspecError
 
@@ -40,10 +40,9 @@ def split_in_order(fit: TableFit) -> tuple[Schema, dict[str, Part]]:
 
     train, validation = np.split(timeline.order, [count - held])
     schema, rows = fit.fit(train, validation, indicators=fills_gaps)
-    schema = replace(
-        schema, window=window, horizon=settings.horizon, time=next(iter(names), None), fills_gaps=fills_gaps
-    )
-    schema = replace(schema, time_parts=tuple(zip(time, names)), **vars(timeline.spacing) if timeline.spacing else {})
+    spacing = vars(timeline.spacing) if timeline.spacing else {}
+    schema = replace(schema, window=window, horizon=settings.horizon, fills_gaps=fills_gaps, **spacing)
+    schema = replace(schema, time=next(iter(names), None), time_parts=tuple(zip(time, names)))
     parts = {name: _windows(schema, timeline, rows, span, fit.warnings) for name, span in spans.items()}
     return schema, {name: shaped(part, schema, fit.request) for name, part in parts.items()}
 
@@ -82,7 +81,7 @@ def batch_of_windows(rows: Part, count: int) -> Part:
 def _rows_present(
     timeline: Timeline, window: int, horizon: int, span: range, past_end: bool
 ) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-    """For each window in this span: its target's place in the timeline, its first position, and its count of rows."""
+    """For each window in this span: its target's index in the timeline, its first position, and its count of rows."""
     positions = timeline.positions[span.start : span.stop]
     starts = np.r_[positions, positions[-1] + 1 + np.arange(horizon * past_end)] - horizon - window + 1
     inside = np.flatnonzero(starts >= positions[0])
@@ -109,9 +108,8 @@ def _windows(
         if skipped := np.count_nonzero(~usable):
             warnings.append(f"{source}: left out {counted(skipped, 'window')} with missing rows, as at {gap}")
         if filled := np.count_nonzero(present[usable] < window):
-            warnings.append(
-                f"{source}: in {counted(filled, 'window')}, missing rows repeat the one before, as at {gap}"
-            )
+            some = counted(filled, "window")
+            warnings.append(f"{source}: in {some}, missing rows repeat the one before, as at {gap}")
     targets, starts = targets[usable], starts[usable]
     if not past_end:
         known = np.isin(order[targets], with_targets(order[targets], rows.targets, source, warnings))
@@ -120,14 +118,13 @@ def _windows(
     def windowed(name: str, field: Field) -> Field:
         field = whole(field) if fits_in_memory(field) else field
         features = [feature for feature in schema.features if feature.input == name]
-        ends = np.cumsum([feature.width for feature in features])
-        indicators = ends[[feature.indicator for feature in features]] - 1
+        indicators = offsets(features)[1:][[feature.indicator for feature in features]] - 1
 
         def take(samples: np.ndarray) -> np.ndarray:
-            wanted = (starts[samples, None] + np.arange(window)).ravel()
-            places = timeline.positions.searchsorted(wanted, "right") - 1  # a missing row repeats the one before
-            values = field[order[places]]
-            values[np.ix_(timeline.positions[places] != wanted, indicators)] = 1
+            needed = (starts[samples, None] + np.arange(window)).ravel()
+            indices = timeline.positions.searchsorted(needed, "right") - 1  # a missing row repeats the one before
+            values = field[order[indices]]
+            values[np.ix_(timeline.positions[indices] != needed, indicators)] = 1
             return values.reshape(len(samples), window, field.shape[1])
 
         return computed(len(targets), (window, field.shape[1]), float, take)

@@ -160,10 +160,10 @@ class Column:
     def masked(self, numbers: np.ndarray) -> np.ndarray:
         return np.where(np.isin(numbers, self.missing_numbers), np.nan, numbers) if self.missing_numbers else numbers
 
-    def numbers(self, help: str | None = None) -> np.ndarray:
+    def numbers(self, help: str | None = None, unit: str | None = None) -> np.ndarray:
         if self.is_plain:
             return self.masked(self.table.column(self.position))
-        return self.number_of_code(self.unit, help)[self.codes()]
+        return self.number_of_code(self.unit if unit is None else unit, help)[self.codes()]
 
     def words(self, warnings: list[str]) -> list[str | None]:
         """Each code's category, or None. A rare spelling, such as MALE among male, counts as the usual one."""

@@ -62,6 +62,5 @@ def _moment(cell: str, day_first: bool) -> datetime | None:
     if "half" in found:
         hour = hour % 12 + (12 if found["half"] == "pm" else 0)
     zone = found.get("zone", "").replace("utc", "z").upper()
-    return datetime.fromisoformat(
-        f"{year:04}-{month:02}-{int(found.get('day', 1)):02}T{hour:02}{found.get('rest', '')}{zone}"
-    )
+    day = int(found.get("day", 1))
+    return datetime.fromisoformat(f"{year:04}-{month:02}-{day:02}T{hour:02}{found.get('rest', '')}{zone}")

@@ -13,7 +13,7 @@ from nnspec.data.spelling import Spellings, loose
 from nnspec.data.tables.columns import Column
 from nnspec.data.tables.identifiers import is_personal
 from nnspec.data.tables.numbers import TRUTH, are_booleans, read_number
-from nnspec.data.tables.schema import Feature
+from nnspec.data.tables.schema import Feature, offsets
 from nnspec.data.tables.table import EXACT_LIMIT
 from nnspec.data.target_coding import in_order
 
@@ -43,16 +43,15 @@ class FeatureReader:
 
     def __init__(self, features: Sequence[Feature], columns: Sequence[Column], help: str | None = None) -> None:
         self._features, self._columns, self._table = features, columns, columns[0].table
-        self._lookups = {}
-        self._with_codes = [
-            at for at, column in enumerate(columns) if column.missing_numbers and features[at].kind == "number"
-        ]
+        self._lookups, self._with_codes = {}, []
         for number, (feature, column) in enumerate(zip(features, columns)):
             if feature.kind == "category":
                 known = category_finder(feature.categories)
                 self._lookups[number] = np.where(column.missing, np.nan, [known.find(text) for text in column.texts])
             elif not column.is_plain:
                 self._lookups[number] = column.number_of_code(_unit(feature, column), help)
+            if feature.kind == "number" and column.missing_numbers:
+                self._with_codes.append(number)
 
     def values(self, rows: np.ndarray) -> np.ndarray:
         """A number, or a category's position, for each column; NaN where missing."""
@@ -73,8 +72,8 @@ class FeatureReader:
     def field(self) -> Field:
         """The unscaled features of each row of the table."""
         features = self._features
-        widths = np.array([feature.width for feature in features])
-        starts, width = np.cumsum(widths) - widths, int(widths.sum())
+        edges = offsets(features)
+        starts, width = edges[:-1], int(edges[-1])
         fills = np.array([feature.fill for feature in features])
         numeric = np.array([feature.kind == "number" for feature in features])
         flagged = np.array([feature.indicator for feature in features])
@@ -91,7 +90,7 @@ class FeatureReader:
             result[:, starts[numeric]] = np.where(missing, fills, values)[:, numeric]
             row, hot = np.nonzero((values >= 0) & ~numeric)
             result[row, starts[hot] + values[row, hot].astype(np.intp)] = 1
-            result[:, (starts + widths - 1)[flagged]] = missing[:, flagged]
+            result[:, edges[1:][flagged] - 1] = missing[:, flagged]
             return result
 
         return computed(self._table.count, (width,), float, take)
@@ -128,9 +127,7 @@ def _unit(feature: Feature, column: Column) -> str:
 
 
 def _far_outside(feature: Feature, column: Column, rows: np.ndarray, low: float, high: float) -> str:
-    values = (column.numbers() if column.is_plain else column.number_of_code(_unit(feature, column))[column.codes()])[
-        rows
-    ]
+    values = column.numbers(unit=_unit(feature, column))[rows]
     far = np.flatnonzero((values < 2 * low - high) | (values > 2 * high - low))
     shown = ", ".join(f"{values[at]:.10g} in row {rows[at] + 1}" for at in far[:5])
     where = f"far outside the training range of about {low:.10g} to {high:.10g}, where predictions are guesses"
@@ -157,9 +154,8 @@ def fit_category(column: Column, input: str, rows: np.ndarray, is_chosen: bool, 
     elif any(map(is_personal, kept)):
         warnings.append(f"{column.title}: its values identify people, and the model and its exports will hold them")
     if len(kept) > MOST_CATEGORIES:
-        warnings.append(
-            f"{column.title}: only the commonest {MOST_CATEGORIES:,} of its {len(counts):,} categories are kept"
-        )
+        some = f"the commonest {MOST_CATEGORIES:,} of its {len(counts):,} categories"
+        warnings.append(f"{column.title}: only {some} are kept")
     categories = in_order(kept[:MOST_CATEGORIES])
     return Feature(column.name, input, "category", categories=categories, complete=len(categories) == len(counts))
 

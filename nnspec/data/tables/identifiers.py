@@ -89,9 +89,8 @@ def is_subject(column: Column) -> bool:
 
 
 def is_names(column: Column) -> bool:
-    return (
-        column.kind == "text" and bool(_NAME.fullmatch(name_words(column))) and len(column.values) >= 2 * _FEW_SUBJECTS
-    )
+    is_named = column.kind == "text" and bool(_NAME.fullmatch(name_words(column)))
+    return is_named and len(column.values) >= 2 * _FEW_SUBJECTS
 
 
 def may_be_group(column: Column) -> bool:

@@ -26,7 +26,6 @@ _REGIONS = {"APAC", "EMEA", "LATAM"}
 class Evidence(IntEnum):
     """That a value is a code. An input loses nothing by a wrong guess, since its indicator marks the same rows."""
 
-    NONE = 0
     LIKELY = 1
     CERTAIN = 2
 

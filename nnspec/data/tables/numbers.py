@@ -6,9 +6,8 @@ from collections.abc import Collection, Iterable
 from typing import NamedTuple
 
 MISSING = ("", "na", "n/a", "?", "nan", "null", "#n/a", "<na>")
-TRUTH = dict.fromkeys(("true", "yes", "t", "y", "1", "1.0"), 1.0) | dict.fromkeys(
-    ("false", "no", "f", "n", "0", "0.0"), 0.0
-)
+TRUTH = dict.fromkeys(("true", "yes", "t", "y", "1", "1.0"), 1.0)
+TRUTH |= dict.fromkeys(("false", "no", "f", "n", "0", "0.0"), 0.0)
 _PLAIN_SIGNS = str.maketrans("\u2212\u2013\uff0d\uff0e\uff0c\u2019\xa0\u202f", "---.,'  ")
 _GROUP_MARK = {".": ",", ",": "."}
 _NUMBER = r"""

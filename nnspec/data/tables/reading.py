@@ -48,10 +48,8 @@ def _read_text(path: Path, format: Format, known: Collection[str], progress: boo
     read = partial(_text_chunks, path, format.encoding, layout, progress)
     mark = format.decimal or settle(".", marks, layout.separator)
     table = stored_table(path, read, layout.names, mark, (layout, format.encoding))
-    notes = [f"{path}: skipped as not part of the table: line {listed(layout.skipped)}"] if layout.skipped else []
-    return replace(
-        table, has_header=layout.has_header, separator=layout.separator, marks=frozenset(marks), notes=tuple(notes)
-    )
+    notes = (f"{path}: skipped as not part of the table: line {listed(layout.skipped)}",) if layout.skipped else ()
+    return replace(table, has_header=layout.has_header, separator=layout.separator, marks=frozenset(marks), notes=notes)
 
 
 def _text_chunks(path: Path, encoding: str | None, layout: TableLayout, progress: bool) -> Iterator[Chunk]:

@@ -69,9 +69,8 @@ class Roles:
     def holds_words(self, target: TargetRequest) -> bool:
         first = self.targets[target.name][0]
         if target.kind == "numbers":  # among mostly numbers, the error should name the first cell that is none
-            return self.is_category(first) and not (
-                first.kind == "text" and (first.is_boolean or first.share_of_numbers > 0.5)
-            )
+            is_numeric = first.kind == "text" and (first.is_boolean or first.share_of_numbers > 0.5)
+            return self.is_category(first) and not is_numeric
         if self.is_category(first) or first.is_plain:
             return self.is_category(first)
         is_long = bool((abs(first.whole_numbers) >= EXACT_LIMIT).any())  # only their text tells them apart

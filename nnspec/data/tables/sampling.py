@@ -125,9 +125,9 @@ def select(part: Part, rows: np.ndarray) -> Part:
     def selected(field: Field) -> Field:
         return computed(len(rows), field.shape[1:], field.dtype, lambda samples: field[rows[samples]])
 
-    place, label, row_hash = part.origin.place, part.origin.label, part.origin.row_hash
-    assert place and row_hash
-    origin = replace(part.origin, place=lambda sample: place(rows[sample]), row_hash=lambda some: row_hash(rows[some]))
+    location, label, row_hash = part.origin.location, part.origin.label, part.origin.row_hash
+    assert row_hash
+    origin = replace(part.origin, location=lambda one: location(rows[one]), row_hash=lambda some: row_hash(rows[some]))
     if label:
         origin = replace(origin, label=lambda samples: label(rows[samples]))
     targets = {name: replace(target, values=target.values[rows]) for name, target in part.targets.items()}

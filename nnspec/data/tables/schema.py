@@ -1,7 +1,10 @@
 """What a model remembers of its table."""
 
+from collections.abc import Iterable
 from dataclasses import dataclass
 from typing import Literal
+
+import numpy as np
 
 
 @dataclass(frozen=True)
@@ -34,6 +37,11 @@ class Feature:
     @property
     def width(self) -> int:
         return (len(self.categories) if self.kind == "category" else 1) + self.indicator
+
+
+def offsets(features: Iterable[Feature]) -> np.ndarray:
+    """Where each feature starts in its input, and then the input's width."""
+    return np.cumsum([0, *(feature.width for feature in features)])
 
 
 @dataclass(frozen=True)

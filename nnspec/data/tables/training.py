@@ -9,7 +9,7 @@ from nnspec.config.request import DataRequest, InputRequest
 from nnspec.data.assembly import Assembly
 from nnspec.data.fields import whole
 from nnspec.data.input_coding import InputCoding
-from nnspec.data.parts import Part, Report, hold_out
+from nnspec.data.parts import Kind, Part, hold_out, without_copy
 from nnspec.data.preprocessing import Preprocessing
 from nnspec.data.tables.columns import Column, Columns
 from nnspec.data.tables.features import FeatureReader, description, fit_category, rounded_range
@@ -17,23 +17,17 @@ from nnspec.data.tables.leaks import SAMPLE_ROWS, copies_of, find_group, groups_
 from nnspec.data.tables.missing import Markers, given_markers, guessed_markers
 from nnspec.data.tables.roles import Roles, target_columns
 from nnspec.data.tables.sampling import read_target, row_samples, select, shaped, with_targets
-from nnspec.data.tables.schema import Feature, Schema
+from nnspec.data.tables.schema import Feature, Schema, offsets
 from nnspec.data.target_fitting import strata
 
 
 class TableFit:
-    """`stored` is `request` without a target that copies the input."""
-
     def __init__(
-        self,
-        columns: Columns,
-        settings: DataSettings,
-        request: DataRequest,
-        stored: DataRequest,
-        inherited: Preprocessing | None,
+        self, columns: Columns, settings: DataSettings, request: DataRequest, inherited: Preprocessing | None
     ) -> None:
         self.table, self.settings, self.request = columns.table, settings, request
-        self._stored, self._inherited = stored, inherited
+        self.stored = stored = without_copy(request, settings)
+        self._inherited = inherited
         self.earlier = inherited.schema if inherited else None  # which settles all that would be guessed
         self.warnings = list(self.table.notes)
         targets = target_columns(columns, settings, stored, self.warnings)
@@ -51,7 +45,7 @@ class TableFit:
     def split_at_random(self, seed: int) -> tuple[Schema, dict[str, Part]]:
         rows = with_targets(np.arange(self.table.count), self.targets, self.table.source, self.warnings)
         classes = None
-        for target in self._stored.targets[:1]:
+        for target in self.stored.targets[:1]:
             raw = self.targets[target.name]
             classes = strata(target, replace(raw, values=raw.values[rows]))
         group, fraction = self._group(rows), self.settings.validation_fraction
@@ -74,26 +68,17 @@ class TableFit:
             features = self.earlier.features
         else:
             inputs = self.roles.inputs(self.request)
-            features = sum(
-                (self._fit_input(input, inputs[input.name], train, indicators) for input in self.request.inputs), ()
-            )
+            fitted = (self._fit_input(input, inputs[input.name], train, indicators) for input in self.request.inputs)
+            features = sum(fitted, ())
         schema = Schema(self.table.names, features, self.columns.format, self.table.has_header, self.roles.label)
         schema = replace(schema, missing=tuple(self._missing.items()))
         return schema, row_samples(schema, self.columns, self.targets, validation, self.warnings)
 
     def assembly(self, schema: Schema, parts: dict[str, Part]) -> Assembly:
         summary = self.roles.summary({feature.column: description(feature) for feature in schema.features})
-        return Assembly(
-            "series" if schema.window else "table",
-            parts,
-            self.settings,
-            self.request,
-            self._inherited,
-            Report(self.warnings, summary),
-            schema=schema,
-            scaled=self._scaled,
-            default_normalize=self._normalize,
-        )
+        kind: Kind = "series" if schema.window else "table"
+        assembly = Assembly(kind, parts, self.settings, self.request, self._inherited, self.warnings)
+        return replace(assembly, schema=schema, scaled=self._scaled, default_normalize=self._normalize, columns=summary)
 
     def _by_column(self, input: InputRequest) -> bool:
         """Whether each column is a quantity of its own, as against ids or the pixels of an image."""
@@ -107,7 +92,7 @@ class TableFit:
         literal = [columns.named(name) for name in (*self.settings.drop, *self.settings.categorical)]
         usable = columns if all(map(self._by_column, self.request.inputs)) else targets
         usable = [column for column in usable if column not in literal or column.kind == "text"]
-        may_be_classes = all(target.kind != "numbers" for target in self._stored.targets)
+        may_be_classes = all(target.kind != "numbers" for target in self.stored.targets)
         return guessed_markers(usable, targets, may_be_classes, self.warnings)
 
     def _group(self, rows: np.ndarray) -> list[Column]:
@@ -129,10 +114,9 @@ class TableFit:
         inputs = reader.values(rows)
         for target in self.targets.values():
             for column in (columns[at] for at in copies_of(target, rows, inputs)):
-                help = (
-                    f'if it is not known when you predict, add "{column.name}" to `drop` (a subject\'s id: to `group`)'
-                )
-                self.warnings.append(f"{column.title} gives the target away, which it alone predicts; {help}")
+                leak = f"{column.title} gives the target away, which it alone predicts"
+                help = f'add "{column.name}" to `drop` (a subject\'s id: to `group`)'
+                self.warnings.append(f"{leak}; if it is not known when you predict, {help}")
 
     def _fit_input(
         self, input: InputRequest, columns: list[Column], rows: np.ndarray, indicators: bool
@@ -158,9 +142,9 @@ class TableFit:
             features[at] = replace(features[at], range=rounded_range(found.low[at].item(), found.high[at].item()))
         if by_column and self._normalize.kind != "none" and not (self._normalize.mean or self._normalize.std):
             unit = self._normalize.kind == "unit"
-            widths = np.array([feature.width for feature in features])
-            numbers = (np.cumsum(widths) - widths)[numeric]  # one-hot and indicator inputs stay 0 and 1
-            centre, size = np.zeros(widths.sum()), np.ones(widths.sum())
+            edges = offsets(features)
+            numbers = edges[:-1][numeric]  # one-hot and indicator inputs stay 0 and 1
+            centre, size = np.zeros(edges[-1]), np.ones(edges[-1])
             centre[numbers] = (np.where(found.count > 0, found.low, 0) if unit else found.mean)[numeric]
             size[numbers] = (found.span if unit else found.std)[numeric]
             shape = (window, len(size)) if window else (len(size),)

@@ -77,14 +77,11 @@ class Corpus:
         name, requested = only(request.inputs, "input", self._source), request.inputs[0]
         symbols = inherited.vocabulary if inherited and inherited.vocabulary else self._symbols
         shape = requested.shape or (self._settings.window or min(DEFAULT_WINDOW, len(self._texts["train"]) - 1),)
-        if (
-            len(shape) != 1
-            or shape[0] != (self._settings.window or shape[0])
-            or (requested.ids or np.inf) < len(symbols)
-        ):
+        window = self._settings.window or shape[0]
+        if shape != (window,) or (requested.ids or np.inf) < len(symbols):
             declared = f"{list(shape)} of {requested.ids}" if requested.ids else str(list(shape))
             message = f"{self._source} has {counted(len(symbols), 'symbol')}, but input {name!r} is {declared}"
-            raise NnspecError(message, f"declare  input {name}: [{self._settings.window or shape[0]}] of classes")
+            raise NnspecError(message, f"declare  input {name}: [{window}] of classes")
         targets = {}
         for target in request.targets:
             output = target.shape or (*shape, len(symbols))
