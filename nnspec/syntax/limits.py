@@ -7,7 +7,7 @@ FILE_BYTES = 500_000
 FILES = 64
 NESTING = 64  # of brackets, of expressions, and of blocks within blocks
 STEPS = 5_000
-WORK = 60_000  # statements, parts of expressions and IR nodes, once loops are unrolled
+WORK = 80_000  # statements, parts of expressions and IR nodes, once loops are unrolled
 LARGEST_NUMBER = 2**63
 
 

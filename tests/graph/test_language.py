@@ -183,3 +183,8 @@ def test_imports_are_relative_to_their_file_and_read_once(tmp_path):
     assert Spec.from_path(tmp_path / "main.nn", {"width": "2 * 4"}).network().outputs[0].shape == (8,)
     with pytest.raises(SpecError, match=r"(?s)--set width:1:1.*main\.nn:3:23"):
         Spec.from_path(tmp_path / "main.nn", {"width": "wide"})
+
+
+def test_a_spec_at_the_first_releases_limit_of_work_still_checks():
+    pool = "pool(avg, 3, stride=1, pad=1, count_pad=false)"  # 27 operations then, and 31 with typed tensors
+    assert codes(f"net {{ input x: [4, 4]\n repeat 2200 {{ {pool} }} }}") == []
