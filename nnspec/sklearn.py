@@ -14,11 +14,11 @@ from nnspec import extras
 from nnspec.config.request import DataShapes, Shape, TargetRequest
 from nnspec.data.fields import floats
 from nnspec.errors import NnspecError
+from nnspec.frontend.elaboration import elaborate
 from nnspec.frontend.sections import keys_of
 from nnspec.frontend.spec import Overrides, Spec
 from nnspec.graph.network import NetworkOutput
 from nnspec.model import Model
-from nnspec.runtime import inference
 from nnspec.storage.loading import ModelSource
 
 extras.require("sklearn", extra="sklearn", purpose="nnspec.sklearn")
@@ -31,7 +31,7 @@ from sklearn.utils.validation import check_is_fitted, validate_data  # noqa: E40
 
 __all__ = ["Classifier", "Regressor"]
 
-_FULL_BATCH = 2 * inference.FEW + 1
+_BATCH = 64
 _PERCEPTRON = """
 let width = 100
 let depth = 1
@@ -114,7 +114,10 @@ class _Estimator(BaseEstimator):
 
     def _untrained(self, x: np.ndarray, classes: int | None, outputs: int) -> Model:
         """The spec's `data` block is not opened: X and y tell all that the spec leaves to its data."""
-        spec = self._opened(self._overrides(outputs))
+        overrides = self._overrides(outputs)
+        spec = self._opened(overrides)
+        if spec.data.normalize or spec.data.augment:  # `fit` would apply them, but X is used as given
+            spec = self._opened(overrides | {"data.normalize": "none", "data.augment": []})
         request = spec.request()
         if len(request.inputs) != 1 or len(request.targets) != 1:
             raise MismatchError("an estimator needs a network with one input and one target")
@@ -141,19 +144,32 @@ class _Estimator(BaseEstimator):
         return validate_data(self, x, y, dtype=np.float32, order="C", allow_nd=True, **options)
 
     def _outputs(self, x: Any) -> np.ndarray:
-        """A few rows would get kernels of their own, and a row's last digits must not depend on its company."""
+        """Each size of batch has kernels of its own, so only one is used: then no row's digits depend on the others."""
         check_is_fitted(self, "model_")
-        x = _samples(self.model_, self._checked(x, reset=False))
-        outputs = self.model_.forward(x if len(x) >= _FULL_BATCH else np.resize(x, (_FULL_BATCH, *x.shape[1:])))
-        return (outputs[_target(self.model_).name] if isinstance(outputs, dict) else outputs)[: len(x)].astype(float)
+        x, name = _samples(self.model_, self._checked(x, reset=False)), _target(self.model_).name
+        batches = (np.resize(x[start : start + _BATCH], (_BATCH, *x.shape[1:])) for start in range(0, len(x), _BATCH))
+        outputs = (found[name] if isinstance(found, dict) else found for found in map(self.model_.forward, batches))
+        return np.concatenate(list(outputs), dtype=float)[: len(x)]
+
+    def _output(self) -> NetworkOutput:
+        """Meta-estimators ask which methods there are before they fit, so this needs only the spec."""
+        if hasattr(self, "model_"):
+            return next(output for output in self.model_.network.outputs if output.name == _target(self.model_).name)
+        spec = self._opened(self._overrides(outputs=2))
+        targets, outline = (
+            [target.name for target in spec.request().targets],
+            elaborate(spec.files, spec.overrides, None),
+        )
+        assert outline.network  # or there would have been no request
+        return max(outline.network.outputs, key=lambda output: output.name in targets)
 
 
 def _gives_probabilities(classifier: Classifier) -> bool:
-    return not hasattr(classifier, "model_") or _output(classifier.model_).probabilities
+    return classifier._output().probabilities
 
 
 def _gives_scores(classifier: Classifier) -> bool:
-    return hasattr(classifier, "model_") and not _output(classifier.model_).activation
+    return not classifier._output().activation
 
 
 class Classifier(ClassifierMixin, _Estimator):
@@ -187,7 +203,7 @@ class Classifier(ClassifierMixin, _Estimator):
         outputs = self._outputs(X)
         if outputs.shape[1] > 1:
             return self.classes_[outputs.argmax(axis=1)]
-        return self.classes_[(outputs[:, 0] > (0.5 if _output(self.model_).activation else 0)).astype(int)]
+        return self.classes_[(outputs[:, 0] > (0.5 if self._output().activation else 0)).astype(int)]
 
     @available_if(_gives_probabilities)
     def predict_proba(self, X: Any) -> np.ndarray:
@@ -199,6 +215,8 @@ class Classifier(ClassifierMixin, _Estimator):
     @available_if(_gives_scores)
     def decision_function(self, X: Any) -> np.ndarray:
         outputs = self._outputs(X)
+        if outputs.shape[1] == 2:  # for two classes, scikit-learn expects one score: the second's lead
+            return outputs[:, 1] - outputs[:, 0]
         return outputs if outputs.shape[1] > 1 else outputs[:, 0]
 
 
@@ -242,10 +260,6 @@ def _target(model: Model) -> TargetRequest:
 def _unsuited(found: str, target: TargetRequest, ending: str) -> MismatchError:
     message = f"y has {found}, but the network gives {target.kind} of shape {list(target.shape or ())}"
     return MismatchError(message, f"end it with  {ending}")
-
-
-def _output(model: Model) -> NetworkOutput:
-    return next(output for output in model.network.outputs if output.name == _target(model).name)
 
 
 def _samples(model: Model, x: np.ndarray) -> np.ndarray:

@@ -11,6 +11,8 @@ from nnspec.bundled_files import SPECS
 
 pytest.importorskip("sklearn")
 from sklearn.base import clone
+from sklearn.calibration import CalibratedClassifierCV
+from sklearn.ensemble import StackingClassifier
 from sklearn.model_selection import GridSearchCV
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
@@ -84,6 +86,39 @@ def test_other_last_steps(last, loss, classes, method):
     if method == "predict_proba":
         np.testing.assert_allclose(classifier.predict_proba(x).sum(axis=1), 1)
         np.testing.assert_array_equal(classifier.classes_[classifier.predict_proba(x).argmax(1)], classifier.predict(x))
+
+
+@pytest.mark.parametrize(
+    ("last", "loss", "classes"),
+    [
+        ("dense(classes)", "hinge", 3),
+        ("dense(classes)", "hinge", 2),
+        ("dense(1)", "hinge", 2),
+        ("dense(1) -> step", "perceptron", 2),
+    ],
+)
+def test_a_classifier_without_probabilities_in_meta_estimators(last, loss, classes):
+    x, y = blobs(120)
+    x, y = x[y < classes], y[y < classes]
+    classifier = Classifier(spec(f"input x\n{last}", f"loss = {loss}", "optimizer = adam(0.1)"), threads=1)
+    assert StackingClassifier([("net", classifier)], cv=2).fit(x, y).score(x, y) > 0.75
+    if loss == "hinge":
+        assert CalibratedClassifierCV(classifier, cv=2).fit(x, y).score(x, y) > 0.75
+
+
+def test_a_rows_prediction_does_not_depend_on_how_many_there_are():
+    x = np.random.default_rng(0).normal(size=(300, 200))
+    regressor = Regressor(epochs=1, threads=1).fit(x, x[:, 0])
+    together = regressor.predict(x)
+    for start, count in (0, 1), (7, 3), (5, 17), (100, 41), (3, 130):
+        np.testing.assert_array_equal(regressor.predict(x[start : start + count]), together[start : start + count])
+
+
+def test_the_data_blocks_scaling_and_augmentation_are_not_used():
+    x, y = 9 + np.random.default_rng(0).normal(size=(8, 1, 2, 2)), [0, 1] * 4
+    blocks = None, "normalize = standard\naugment = [flip]"
+    specs = (spec("input x\nflatten -> dense(classes) -> softmax", data=data) for data in blocks)
+    np.testing.assert_array_equal(*(Classifier(text, epochs=2).fit(x, y).predict_proba(x) for text in specs))
 
 
 def test_a_file_whose_data_is_absent_takes_flat_rows_or_images(tmp_path):
