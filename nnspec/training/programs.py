@@ -136,12 +136,16 @@ def _sentinels(task: Task) -> list[str]:
     """Weights whose updates show any gradient that is not finite. To test all would cost a pass over their memory.
 
     A bias or a norm's gain sums the gradient at its layer's result. So it can stand for that layer's matrices, and
-    for those of a layer that feeds it.
+    for those of a layer that feeds it, directly or through layers that only pass a gradient on or cut it off.
     """
     network, learned = task.network, task.learned
     vectors = {name for name in learned if len(network.parameters[name].shape) < 2}
     watched = {name for name, layer in network.steps.items() if vectors.intersection(layer.parameters)}
-    watched |= {name for name, readers in network.graph.adjacency() if readers and watched.issuperset(readers)}
+    covering = set(watched)  # layers whose input's gradient is finite if the watched ones are
+    for name, layer in reversed(list(network.steps.items())):
+        if (readers := network.graph[name]) and covering.issuperset(readers):
+            watched.add(name)
+            covering |= {name} if layer.traits.transparent or layer.traits.rectifier else set()
     unwatched = {weight for name, layer in network.steps.items() if name not in watched for weight in layer.parameters}
     return [name for name in learned if name in vectors or name in unwatched]
 
