@@ -117,6 +117,7 @@ class Model:
                     model.pretrained.weights_for(model.network) if model.pretrained else {}
                 )
                 self._engine = Engine(model.network, open_backend(self._threads), given, model.settings.seed)
+                self._engine.use_precision(model.settings.precision)
                 self._source = replace(self._source, weights=None)
             return self._engine
 
@@ -194,10 +195,13 @@ class Model:
             model, dataset = self._fit_data(x, y, validation, self._keys | keys)
             if "init_from" in keys and model.settings.init_from:
                 self.set_weights(Pretrained.read(model.settings.init_from).weights_for(model.network))
+            if "precision" in keys:
+                self.engine.use_precision(model.settings.precision)
+                self._forward = None
             trainer = Trainer(model, dataset, self.engine, self._progress, ProcessGroup(), self._lock.paused)
             self._adopt(trainer)
-            if "loss" in keys:
-                self._keys = self._keys | {"loss": keys["loss"]}
+            if lasting := {key: keys[key] for key in ("loss", "precision") if keys.get(key)}:
+                self._keys = self._keys | lasting
                 self._resolved = self.resolved.with_keys(self._keys)
             return History(fitting.fit(trainer, None if "schedule" in keys else self.resolved.settings, watchers))
 

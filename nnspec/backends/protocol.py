@@ -38,6 +38,7 @@ class Backend(Protocol):
     """Keeps the variables, by name, for all the programs that it compiles. One thread at a time may use it."""
 
     threads: int  # the most that a program may use
+    has_bfloat16: bool  # without it, a program of that precision runs in float32
 
     def capacity(self, batch: int) -> int:
         """The batch to compile for, which may have a few rows to spare."""

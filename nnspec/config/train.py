@@ -67,6 +67,7 @@ class TrainSettings:
     schedule: Annotated[Choice, OneOf(SCHEDULES)] = field(default_factory=lambda: Choice.of(constant))
     clip: Positive | None = None
     patience: Size | None = None
+    precision: Literal["float32", "bfloat16"] = "float32"
     seed: Count = 0
     init_from: WeightsFile | None = None
     freeze: tuple[Identifier, ...] = ()

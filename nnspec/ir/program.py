@@ -8,12 +8,14 @@ from functools import cached_property
 
 from nnspec.ir.sources import State, store
 from nnspec.ir.tensor import Tensor, originating
+from nnspec.ir.types import FLOAT32, DType
 
 
 @dataclass(frozen=True, eq=False)
 class Program:
     outputs: dict[str, Tensor]
     updates: dict[Tensor, Tensor] = field(default_factory=dict)  # variable -> its value for the next step
+    precision: DType = FLOAT32  # the narrowest that products' operands and activations may have
 
     @property
     def nodes(self) -> list[Tensor]:
@@ -23,6 +25,7 @@ class Program:
         return Program(
             {name: new.get(value, value) for name, value in self.outputs.items()},
             {new.get(target, target): new.get(value, value) for target, value in self.updates.items()},
+            self.precision,
         )
 
 

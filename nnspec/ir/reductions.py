@@ -12,7 +12,7 @@ from nnspec.errors import ShapeError
 from nnspec.ir.scalar import equal, where
 from nnspec.ir.sources import iota
 from nnspec.ir.tensor import Op, Tensor, cast, originating, with_axes_of
-from nnspec.ir.types import FLOAT32, INT32, Shape, named
+from nnspec.ir.types import FLOAT32, INT32, DType, Shape, named
 from nnspec.ir.views import broadcast, reshape
 
 Axes = int | Iterable[int] | None  # None is every axis
@@ -89,6 +89,7 @@ class Einsum(Op):
     left: str
     right: str
     result: str
+    precision: DType | None = None  # of its operands, if the program's own will not do
 
     def evaluate(self, shape: Shape, *args: np.ndarray) -> np.ndarray:
         left, right = args
@@ -101,12 +102,13 @@ class Einsum(Op):
     def gradient(self, node: Tensor, g: Tensor, position: int) -> Tensor:
         left, right = node.args
         if position == 0:
-            return einsum(f"{self.result},{self.right}->{self.left}", g, right)
-        return einsum(f"{self.left},{self.result}->{self.right}", left, g)
+            return einsum(f"{self.result},{self.right}->{self.left}", g, right, self.precision)
+        return einsum(f"{self.left},{self.result}->{self.right}", left, g, self.precision)
 
 
-def einsum(formula: str, left: Tensor, right: Tensor) -> Tensor:
-    op = Einsum(*formula.replace("->", ",").split(","))
+def einsum(formula: str, left: Tensor, right: Tensor, precision: DType | None = None) -> Tensor:
+    of_left, of_right, of_result = formula.replace("->", ",").split(",")
+    op = Einsum(of_left, of_right, of_result, precision)
     lengths: dict[str, int] = {}
     for letter, length in zip(op.left + op.right, left.shape + right.shape, strict=True):
         if lengths.setdefault(letter, length) != length:

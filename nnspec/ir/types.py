@@ -34,17 +34,20 @@ def same_axes(first: Shape, second: Shape) -> bool:
 
 
 class DType(enum.StrEnum):
-    """Each is spelt as NumPy spells it."""
+    """Those that NumPy has are spelt as it spells them."""
 
     BOOL = "bool"
     UINT8 = "uint8"  # pixels, as stored
     INT32 = "int32"  # ids, classes, row numbers and positions
     FLOAT32 = "float32"
-    FLOAT64 = "float64"  # long sums, inside a back end
+    # Only inside a back end:
+    FLOAT64 = "float64"  # long sums
+    BFLOAT16 = "bfloat16"  # a float32 that is stored with 8 significant bits
+    PAIR = "bfloat16x2"  # two terms of a product's sum
 
     @property
     def itemsize(self) -> int:
-        return {"bool": 1, "uint8": 1, "float64": 8}.get(self, 4)
+        return {"bool": 1, "uint8": 1, "bfloat16": 2, "float64": 8}.get(self, 4)
 
     @property
     def is_float(self) -> bool:
@@ -55,4 +58,4 @@ class DType(enum.StrEnum):
         return float(value) if self.is_float else bool(value) if self is DType.BOOL else int(value)
 
 
-BOOL, UINT8, INT32, FLOAT32, FLOAT64 = DType
+BOOL, UINT8, INT32, FLOAT32, FLOAT64, BFLOAT16, PAIR = DType

@@ -9,7 +9,7 @@ from weakref import WeakValueDictionary
 import numpy as np
 
 from nnspec.ir.scalar import OPERATIONS, Arithmetic
-from nnspec.ir.types import BOOL, FLOAT32, INT32, DType
+from nnspec.ir.types import BFLOAT16, BOOL, FLOAT32, INT32, PAIR, DType
 from nnspec.loops.index import Index, term
 
 REDUCTIONS = ("total", "largest")  # over all of the nest's reduced axes
@@ -21,6 +21,11 @@ class Ref(NamedTuple):
 
     buffer: Any
     indices: tuple[Index, ...]
+    paired: bool = False  # whether the address counts pairs of cells, which are loaded together as bfloat16
+
+    @property
+    def itemsize(self) -> int:
+        return self.buffer.dtype.itemsize * (1 + self.paired)
 
     @property
     def address(self) -> Index:
@@ -42,6 +47,8 @@ class Expr(Arithmetic):
 
     number: a bool, an int or a float. position: an Index. load: a Ref. cast: the type.
     random: the salt (its arguments are a key and a position).
+
+    `pair` rounds two floats into one value, and the product of two pairs is their dot product.
     """
 
     __slots__ = ("__weakref__", "args", "axes", "data", "dtype", "op")
@@ -87,7 +94,11 @@ def _result_type(op: str, args: tuple[Expr, ...], data: Any) -> DType:
         case "number":
             return BOOL if isinstance(data, bool) else INT32 if isinstance(data, int) else FLOAT32
         case "load":
-            return data.buffer.dtype
+            return PAIR if data.paired else FLOAT32 if data.buffer.dtype is BFLOAT16 else data.buffer.dtype
+        case "pair":
+            return PAIR
+        case "mul" if args[0].dtype is PAIR:
+            return FLOAT32
         case "cast" | "position" | "random":
             return data if op == "cast" else INT32 if op == "position" else FLOAT32
     return BOOL if op in OPERATIONS and OPERATIONS[op].compares else args[-1].dtype
@@ -138,7 +149,7 @@ class Rewriter:
 
     def ref(self, ref: Ref) -> Ref:
         indices = map(self._with_new_ids, ref.indices) if ref.ids else ref.indices
-        return self._ref(Ref(ref.buffer, tuple(map(self._index, indices))))
+        return self._ref(Ref(ref.buffer, tuple(map(self._index, indices)), ref.paired))
 
     def _with_new_ids(self, index: Index) -> Index:
         terms = (term(self.expr(atom) if isinstance(atom, Expr) else atom) * factor for atom, factor in index.terms)

@@ -67,6 +67,8 @@ class Nest:
     stores: tuple[Store, ...]
     reduced: dict[str, int] = field(default_factory=dict)
     product: bool = False  # its one reduction is a sum of products of two loads
+    precision: DType | None = None  # of a product's operands; None until a back end has chosen
+    by_pairs: bool = False  # it stands for only its even samples, each of which it takes with the next
     overlapping: frozenset[str] = frozenset()  # axes along which it adds to the same cell more than once
     private: bool = False  # each thread runs it on a copy of the result of its own
     section: Section = Section.FORWARD
@@ -185,6 +187,13 @@ def each_nest(units: Iterable[Unit], change: Callable[[Nest], Nest]) -> list[Uni
         replace(unit, nests=tuple(map(change, unit.nests))) if isinstance(unit, Scan) else change(unit)
         for unit in units
     ]
+
+
+def unchanging(units: Iterable[Unit]) -> set[Buffer]:
+    """The buffers that are the same at every step."""
+    nests = all_nests(units)
+    changing = {buffer for nest in nests if nest.section is not Section.PREPARE for buffer in nest.writes}
+    return {buffer for nest in nests for buffer in nest.reads if not buffer.external} - changing
 
 
 def axes_for(shape: Shape, batched: bool, timed: bool = False) -> tuple[dict[str, int], tuple[Index, ...]]:

@@ -115,7 +115,7 @@ class _Lowering:
         """The nest that works out the node from its arguments."""
         axes, at = self._axes(node, node in self.timed)
         match node.op:
-            case Einsum(left, right, result):
+            case Einsum(left, right, result, precision):
                 places = dict(zip(result, at))
                 lengths = dict(zip(left + right, node.args[0].shape + node.args[1].shape))
                 summed = {letter: length for letter, length in lengths.items() if letter not in result}
@@ -126,7 +126,7 @@ class _Lowering:
                     self.value(x, tuple(places[c] for c in letters)) for letters, x in zip((left, right), node.args)
                 )
                 nest = self._nest(node, axes, [Store(Ref(buffer, at), Expr("total", (a * b,)) if reduced else a * b)])
-                return replace(nest, reduced=reduced, product=bool(reduced))
+                return replace(nest, reduced=reduced, product=bool(reduced), precision=precision)
             case Reduce(kind, over):
                 (x,) = node.args
                 reduced, within = _reduced_axes([x.shape[k] for k in over], [x.batched and k == 0 for k in over])

@@ -2,20 +2,26 @@
 
 from __future__ import annotations
 
+import logging
 import math
 from collections.abc import Callable, Hashable, Iterable, Mapping
+from dataclasses import replace
 from typing import Any, TypeVar
 
 import numpy as np
 
-from nnspec.backends.protocol import Backend
+from nnspec.backends.protocol import Backend, Executable
 from nnspec.data.preprocessing import Preprocessing
 from nnspec.graph.network import Network
+from nnspec.ir.program import Program
 from nnspec.ir.sources import Variable
 from nnspec.ir.tensor import Tensor
+from nnspec.ir.types import BFLOAT16, FLOAT32, DType
 from nnspec.resources import require_memory
 from nnspec.runtime.interrupts import interruptible
 from nnspec.runtime.minibatch import Arrays, scaling_variables
+
+log = logging.getLogger(__name__)
 
 CHUNK_BYTES = 64 * 2**20
 SMALLEST_CHUNK = 8
@@ -27,13 +33,24 @@ class Engine:
         """Weights that are not given start at random."""
         require_copies(network, 2, "holding")  # a weight is copied as it enters compiled code
         self.network, self.backend = network, backend
+        self.precision = FLOAT32
         self.has_slots = False  # whether an optimizer has left anything in its variables
         self._compiled: dict[Hashable, Any] = {}
         self._constants: Arrays = {}
         for name, parameter in network.parameters.items():
             self.write({name: weights[name] if name in weights else parameter.initial(seed)})
 
+    def use_precision(self, name: str) -> None:
+        """For all that is compiled from here on. The weights are float32 either way."""
+        if name == BFLOAT16 != self.precision and not self.backend.has_bfloat16:
+            log.warning("this processor has no bfloat16 instructions, so the network runs in float32")
+        self.precision = DType(name)
+
+    def compile(self, program: Program) -> Executable:
+        return self.backend.compile(replace(program, precision=self.precision))
+
     def once(self, key: Hashable, build: Callable[[], T]) -> T:
+        key = key, self.precision
         if key not in self._compiled:
             with interruptible():
                 self._compiled[key] = build()

@@ -34,7 +34,7 @@ def continuation(
 def _carrying_state(engine: Engine, prompt: np.ndarray, noises: Iterator[np.ndarray]) -> Iterator[np.ndarray]:
     capacity = engine.backend.capacity(1)
     program = engine.once("one symbol's program", lambda: _one_symbol(engine.network, capacity))
-    executable = engine.once("one symbol", lambda: engine.backend.compile(program))
+    executable = engine.once("one symbol", lambda: engine.compile(program))
     states = {name_of(state): np.zeros(state.shape) for state in program.updates}
     unread = prompt
     for noise in noises:

@@ -37,6 +37,7 @@ class Inference:
     def __init__(self, engine: Engine, pixels: tuple[str, ...], select: Select) -> None:
         """The engine is not kept, since it keeps this: a cycle would hold the memory of a model that is gone."""
         self._network, self._backend, self._pixels, self._select = engine.network, engine.backend, pixels, select
+        self._precision = engine.precision
         self._some, self._many = chunk_size(engine.network, SOME), chunk_size(engine.network, MANY)
         largest = 4 * max(math.prod(layer.shape) for layer in engine.network.steps.values())
         affordable = min(MACS_PER_CALL // (engine.network.macs + LEAST_MACS), PIECE_BYTES // largest)
@@ -63,7 +64,7 @@ class Inference:
         if samples not in self._programs:
             capacity = self._backend.capacity(samples)
             batch = Minibatch(self._network, capacity, self._pixels)
-            program = Program(self._select(self._network.trace(batch.inputs), batch))
+            program = Program(self._select(self._network.trace(batch.inputs), batch), precision=self._precision)
             with interruptible():
                 self._programs[samples] = self._backend.compile(program), capacity
         return self._programs[samples]

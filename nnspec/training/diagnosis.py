@@ -88,7 +88,7 @@ def _in_layers(engine: Engine, task: Task, capacity: int, batch: Batches) -> Fin
     for name in task.network.steps:
         if values := forward.trace.values.get(name):
             faults[name] = forward.batch.total(total(where(abs(values) < math.inf, 0, 1), range(1, values.rank)))
-    program = engine.backend.compile(Program(faults))
+    program = engine.compile(Program(faults))
     for start in range(0, batch.rows.shape[1], capacity):
         counts = program(batch.part(start, start + capacity).feeds(capacity, random=True))
         for name in faults:

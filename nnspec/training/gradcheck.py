@@ -10,6 +10,7 @@ import numpy as np
 
 from nnspec.backends.interpreter import Interpreter
 from nnspec.ir.program import Program
+from nnspec.ir.types import FLOAT32
 from nnspec.layers.shapes import extent, feature_count
 from nnspec.runtime.engine import Engine
 from nnspec.runtime.minibatch import Arrays, Batches, tables
@@ -49,7 +50,9 @@ def gradcheck(model: ResolvedModel, engine: Engine, checked: Callable[[int], Non
         if weight.trained:
             by_step.setdefault(weight.step, []).append(name)
     samples = SAMPLES if task.network.macs < LARGE_MACS else 2 if task.normalizes_batches else 1
+    precision, engine.precision = engine.precision, FLOAT32  # the rounding of bfloat16 would hide a wrong gradient
     gradients = Gradients(engine, task, samples, [name for names in by_step.values() for name in names])
+    engine.precision = precision
     rng, start = np.random.default_rng(model.settings.seed), engine.state()
     best: dict[str, Check] = {}
     try:

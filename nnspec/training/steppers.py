@@ -26,7 +26,7 @@ class Gradients:
     def __init__(self, engine: Engine, task: Task, samples: int, names: list[str]) -> None:
         self.capacity = engine.backend.capacity(samples)
         program = programs.gradients_only(task, self.capacity, names)
-        self.program = engine.backend.compile(program)
+        self.program = engine.compile(program)
         self._random = programs.is_random(program)
         self._statistics = {name for name, weight in task.network.parameters.items() if not weight.trained}
         outputs = program.outputs
@@ -75,7 +75,7 @@ class WholeSteps(Stepper):
     def __init__(self, engine: Engine, task: Task, settings: TrainSettings, samples: int) -> None:
         self.capacity = engine.backend.capacity(samples)
         program, self.learning = programs.whole_step(task, self.capacity, settings)
-        self.program = engine.backend.compile(program)
+        self.program = engine.compile(program)
         self._random = programs.is_random(program)
 
     def _take(self, batches: Batches, scalars: Arrays) -> Arrays:
@@ -90,7 +90,7 @@ class SummedSteps(Stepper):
         results = self._gradients.results
         applied = [name for name in results if name in task.network.parameters]
         update, self.learning = programs.update_only(task, applied, settings)
-        self._update = engine.backend.compile(update)
+        self._update = engine.compile(update)
         self._fed = {programs.fed_as(name): results[name][None] for name in applied} | {"loss": results["loss"][None]}
         self._totals = [name for name in results if name not in task.network.parameters]
 

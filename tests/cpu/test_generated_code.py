@@ -129,7 +129,7 @@ def test_code_for_each_instruction_set_uses_its_widest_multiply_add(target, inst
     texts = [str(entry_module(target))]
     for kernel in (value for value in module.values() if isinstance(value, Kernel)):
         nest, buffers = kernel.traced()
-        texts.append(str(kernel_module("kernel", nest, kernel.schedule, buffers)))
+        texts.append(str(kernel_module("kernel", nest, kernel.schedule, buffers, target)))
     assembly = "".join(target_machine(target).emit_assembly(optimized(text, target)) for text in texts)
     assert len(re.findall(instruction, assembly)) > 50
 

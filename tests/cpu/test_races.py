@@ -1,5 +1,7 @@
 """Plays plans through cell by cell, so that a race shows on every run and not only on an unlucky one."""
 
+from dataclasses import replace
+
 import numpy as np
 import pytest
 from random_graphs import RandomGraph
@@ -7,6 +9,7 @@ from random_graphs import RandomGraph
 from nnspec.backends.cpu.machine import Machine
 from nnspec.backends.cpu.passes.pipeline import plan
 from nnspec.backends.cpu.passes.plan import Barrier, KernelCall, OverSamples, OverTime, Workers
+from nnspec.ir.types import BFLOAT16, FLOAT32
 from nnspec.loops.expr import Expr
 from nnspec.loops.index import Digit
 from nnspec.loops.nest import Section
@@ -71,7 +74,7 @@ class Player:
                 continue
             place, own = self.plan.places[ref.buffer], thread if call.workers is Workers.EACH else 0
             start = place.offset + sample * place.per_sample + time * place.per_time + own * place.per_thread
-            at = start + cells(ref, ranges) * ref.buffer.dtype.itemsize
+            at = start + cells(ref, ranges) * ref.itemsize
             assert only(self.writer[at], thread).all(), f"{ref.buffer.name} was written by another"
             if number < len(nest.stores):
                 assert only(self.reader[at], thread).all(), f"{ref.buffer.name} is being read by another"
@@ -80,18 +83,20 @@ class Player:
                 self.reader[at] = np.where(only(self.reader[at], thread), thread, SEVERAL)
 
 
-def play(seed, keeping_barriers=True):
+def play(seed, keeping_barriers=True, precision=FLOAT32):
     graph = RandomGraph(seed, [4, 6, 16, 3, 1][seed % 5], widths=(1, 2, 3, 6, 17, 33))
     machine = Machine(8, 16, 2 + seed % 2, *[(1024, 32768), (32768, 524288), (2048, 8192)][seed % 3])
-    player = Player(plan(graph.training(), machine, every_thread=True))
+    machine = replace(machine, bfloat16=True, pairing=0, pairing_far=0)
+    player = Player(plan(replace(graph.training(), precision=precision), machine, every_thread=True))
     for section in (*Section, Section.FORWARD):
         steps = [step for step in player.plan.sections[section] if keeping_barriers or not isinstance(step, Barrier)]
         player.play(steps, range(machine.threads))
 
 
 @pytest.mark.parametrize("seed", range(60))
-def test_no_thread_meets_anothers_writes_between_barriers(seed):
-    play(seed)
+@pytest.mark.parametrize("precision", [FLOAT32, BFLOAT16])
+def test_no_thread_meets_anothers_writes_between_barriers(seed, precision):
+    play(seed, precision=precision)
 
 
 def test_the_player_sees_a_missing_barrier():

@@ -29,7 +29,7 @@ class CpuBackend:
         self._machine = machine or host().machine(threads or usable_cores())
         self._every_thread = machine is not None
         self._variables, self._pools = Variables(), ThreadPools()
-        self.threads = self._machine.threads
+        self.threads, self.has_bfloat16 = self._machine.threads, self._machine.bfloat16
 
     def capacity(self, batch: int) -> int:
         """The batch to compile for: a multiple of the threads, if that adds few dead samples."""

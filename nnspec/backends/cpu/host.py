@@ -3,8 +3,11 @@
 from __future__ import annotations
 
 import contextlib
+import ctypes
 import functools
 import os
+import platform
+import sys
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -12,6 +15,7 @@ import llvmlite.binding as llvm
 
 from nnspec.backends.cpu.machine import Machine
 
+_AT_HWCAP2, _HWCAP2_BF16 = 26, 1 << 14
 _CACHES = Path("/sys/devices/system/cpu/cpu0/cache")
 
 
@@ -27,16 +31,23 @@ class Target:
     def is_x86(self) -> bool:
         return self.triple.startswith("x86_64")
 
+    @property
+    def has_bfloat16(self) -> bool:
+        return ("+avx512bf16" if self.is_x86 else "+bf16") in self.features.split(",")
+
     def machine(self, threads: int) -> Machine:
         features = self.features.split(",")
         lanes = 16 if "+avx512f" in features else 8 if "+avx" in features else 4
-        return Machine(lanes, 16 if self.is_x86 and lanes < 16 else 32, threads, self.level1, self.level2)
+        registers = 16 if self.is_x86 and lanes < 16 else 32
+        return Machine(lanes, registers, threads, self.level1, self.level2, self.has_bfloat16)
 
 
 @functools.cache
 def host() -> Target:
     """NNSPEC_NO_AVX512=1 holds the code to AVX2."""
     features = llvm.get_host_cpu_features()
+    if sys.platform == "linux" and platform.machine() == "aarch64":  # LLVM does not look for this one
+        features["bf16"] = bool(ctypes.CDLL(None).getauxval(_AT_HWCAP2) & _HWCAP2_BF16)
     if os.environ.get("NNSPEC_NO_AVX512") == "1":
         features.update({name: False for name in features if name.startswith(("avx512", "avx10", "amx"))})
     return Target(llvm.get_process_triple(), llvm.get_host_cpu_name(), features.flatten(), **_caches())

@@ -16,9 +16,11 @@ class Machine:
     threads: int
     level1: int = 32 * 1024  # one core's data caches
     level2: int = 512 * 1024
+    bfloat16: bool = False  # whether it has a dot product of bfloat16 pairs
 
     # The core: two multiply-add ports and two load ports.
     fma_latency: int = 4
+    dot_latency: int = 6
     issue_width: float = 4.5
     stalling: float = 1.1  # a tile that only just covers the latency never catches up after a cache miss
     draining: int = 25  # in which a tile that fills the registers finishes, and the next cannot yet start
@@ -27,10 +29,14 @@ class Machine:
     # Memory.
     dot_product_penalty: float = 1.4  # lanes along a reduction load a whole vector of both operands, from many rows
     split_line_penalty: float = 1.04
+    wide_panel_penalty: float = 1.15  # a wider tile takes more from the second cache for each multiply-add
     transposing: float = 0.3  # to load one value with a transpose
     gathering: float = 0.7  # to load one lane by itself
     scattering: float = 1.6  # to store one lane by itself
     packing: float = 0.5  # to copy one value into a panel
+    pairing: float = 0.12  # to round one value into a pair
+    pairing_far: float = 0.8  # the same, for weights that come from main memory
+    far: int = 8 * 1024 * 1024  # weights larger than this do
     bytes_per_cycle: int = 16  # of weights that are too large for one core's cache
     aliasing: int = 1024  # addresses that lie a multiple of this apart crowd into a few sets of the cache
     prefetch_reach: int = 128 * 1024  # how far a core's prefetcher runs on past the end of a buffer

@@ -8,12 +8,14 @@ from typing import NamedTuple
 
 from llvmlite import ir
 
+from nnspec.backends.cpu.codegen import bfloat16
 from nnspec.backends.cpu.codegen.llvm_basics import BIT, BYTE, INT, INT32, VOID, call
 from nnspec.backends.cpu.codegen.vectors import Vector, filled, shuffled, splat, transposed, uniform, vector_type
+from nnspec.backends.cpu.host import Target
 from nnspec.backends.cpu.machine import LINE, QUAD
 from nnspec.backends.cpu.passes.plan import Schedule
-from nnspec.ir.types import BOOL, FLOAT32, UINT8, DType
-from nnspec.loops.expr import REDUCTIONS, Expr, Ref, load
+from nnspec.ir.types import BFLOAT16, BOOL, FLOAT32, UINT8, DType
+from nnspec.loops.expr import REDUCTIONS, Expr, Ref
 from nnspec.loops.index import Digit, Index
 from nnspec.loops.nest import Nest
 
@@ -31,8 +33,8 @@ class Point(NamedTuple):
 
 
 class Cells:
-    def __init__(self, builder: ir.IRBuilder, nest: Nest, schedule: Schedule, pointers: dict) -> None:
-        self.builder, self.nest, self.pointers = builder, nest, pointers
+    def __init__(self, builder: ir.IRBuilder, nest: Nest, schedule: Schedule, pointers: dict, target: Target) -> None:
+        self.builder, self.nest, self.pointers, self.target = builder, nest, pointers, target
         self.vector, self.lanes = schedule.vector or "", schedule.lanes
         self._counters: dict[str, ir.Value] = {}
         self._known: dict[Hashable, ir.Value] = {}
@@ -73,6 +75,9 @@ class Cells:
                 return self._positions(expr.data, point)
             case "cast":
                 return self.value(expr.args[0], point).cast(expr.data)
+            case "pair":
+                first, second = (self.value(arg, point) for arg in expr.args)
+                return bfloat16.paired(first, second, self.target, expr.args[0].data.buffer.dtype is BFLOAT16)
             case "random":
                 key, position = (self.value(arg, point) for arg in expr.args)
                 return uniform(key, expr.data, position)
@@ -102,9 +107,11 @@ class Cells:
     def _pointer(self, ref: Ref, point: Point, lane: int = 0) -> ir.Value:
         address = ref.address
         running = frozenset(address.axes & self._counters.keys())
-        key = (ref.buffer, address.terms, running, *(self._key(id, point) for id in ref.ids))
+        key = (ref.buffer, address.terms, ref.paired, running, *(self._key(id, point) for id in ref.ids))
         if key not in self._known:
-            self._known[key] = self.builder.gep(self.pointers[ref.buffer], [self._moving_part(address, point)])
+            start = self.pointers[ref.buffer]
+            start = self.builder.bitcast(start, ir.IntType(8 * ref.itemsize).as_pointer()) if ref.paired else start
+            self._known[key] = self.builder.gep(start, [self._moving_part(address, point)])
         fixed = address.offset + address.shift(point.offsets) + lane * address.stride(self.vector)
         return self.builder.gep(self._known[key], [INT(fixed)])
 
@@ -117,6 +124,10 @@ class Cells:
     def load(self, ref: Ref, point: Point) -> Vector:
         builder, stride, pointer = self.builder, ref.address.stride(self.vector), self._pointer(ref, point)
         kind = ir.VectorType(pointer.type.pointee, self.lanes)
+        if ref.paired and ref.buffer.dtype is FLOAT32 and (across := self._across(ref, point)) and stride > 1:
+            return Vector(builder, self._transposed(ref, point, across))
+        if stride == 0 and ref.buffer.dtype is BFLOAT16 and not ref.paired:
+            return bfloat16.broadcast(builder, builder.load(pointer), self.lanes)
         if stride == 0:
             value = splat(builder, builder.load(pointer), self.lanes)
         elif stride == 1 and point.live == self.lanes:
@@ -131,10 +142,18 @@ class Cells:
             value = kind(None)
             for lane in range(point.live):
                 value = builder.insert_element(value, builder.load(self._pointer(ref, point, lane)), INT32(lane))
+        if ref.paired or ref.buffer.dtype is BFLOAT16:
+            return self._as_pairs(ref, value) if ref.paired else bfloat16.widened(Vector(builder, value))
         if ref.buffer in self.nest.writes and ref.buffer.dtype is FLOAT32:
             # Otherwise LLVM turns `x = where(c, new, x)` into a masked store, which AMD's cores do slowly.
             value = call(builder, f"llvm.arithmetic.fence.v{self.lanes}f32", kind, [value])
         return Vector(builder, value).cast(ref.buffer.dtype)
+
+    def _as_pairs(self, ref: Ref, loaded: ir.Value) -> Vector:
+        if ref.buffer.dtype is BFLOAT16:
+            return Vector(self.builder, loaded)
+        floats = self.builder.bitcast(loaded, vector_type(FLOAT32, 2 * loaded.type.count))
+        return bfloat16.as_pairs(bfloat16.rounded(Vector(self.builder, floats), self.target))
 
     def _across(self, ref: Ref, point: Point) -> str | None:
         """An axis along which each lane's cell is one of a quad of neighbours that the tile wants too."""
@@ -146,23 +165,25 @@ class Cells:
     def _transposed(self, ref: Ref, point: Point, across: str) -> ir.Value:
         place = point.offsets[across] % QUAD
         corner = point.moved(Point({across: point.offsets[across] - place}, point.live))
-        key = (across, self._key(load(*ref), corner))
+        key = (across, self._key(Expr("load", data=ref), corner))
         if (key, place) not in self._known:
             pointers = (self._pointer(ref, corner, min(lane, point.live - 1)) for lane in range(self.lanes))
             quads = [self.builder.load(self._as_vector(pointer, QUAD), align=1) for pointer in pointers]
+            quads = [self._as_pairs(ref, quad).value for quad in quads] if ref.paired else quads
             self._known.update(((key, k), vector) for k, vector in enumerate(transposed(self.builder, quads)))
         return self._known[key, place]
 
     def prefetch(self, ref: Ref, points: Iterable[Point]) -> None:
         """Asks for each cache line of these cells to be brought into the first cache."""
-        for point in {
-            ref.address.shift(point.offsets) * ref.buffer.dtype.itemsize // LINE: point for point in points
-        }.values():
+        for point in {ref.address.shift(x.offsets) * ref.itemsize // LINE: x for x in points}.values():
             pointer = self.builder.bitcast(self._pointer(ref, point), BYTE.as_pointer())
             call(self.builder, "llvm.prefetch.p0", VOID, [pointer, INT32(0), INT32(3), INT32(1)])
 
     def store(self, ref: Ref, point: Point, value: Vector, adds: bool) -> None:
-        builder, value = self.builder, value.cast(UINT8 if ref.buffer.dtype is BOOL else ref.buffer.dtype)
+        builder, dtype = self.builder, ref.buffer.dtype
+        value = (
+            bfloat16.rounded(value, self.target) if dtype is BFLOAT16 else value.cast(UINT8 if dtype is BOOL else dtype)
+        )
         if ref.address.stride(self.vector) == 1:
             vector = (self.load(ref, point) + value if adds else value).value
             vector = vector if point.live == self.lanes else shuffled(builder, vector, range(point.live))

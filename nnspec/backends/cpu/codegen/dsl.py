@@ -16,16 +16,16 @@ from typing import Any
 
 from nnspec.backends.cpu.passes.plan import BufferSlot, Schedule
 from nnspec.ir.scalar import equal, erf, exp, log, log1p, maximum, relu, sigmoid, sqrt, tanh, where
-from nnspec.ir.types import BOOL, FLOAT32, FLOAT64, INT32, UINT8, DType
-from nnspec.loops.expr import Expr, Ref, as_expr, cast, load
+from nnspec.ir.types import DType
+from nnspec.loops.expr import Expr, Ref, as_expr, cast
 from nnspec.loops.index import ZERO, Index, term
 from nnspec.loops.nest import Buffer, Nest, Store
 
 __all__ = [  # noqa: RUF022 (by kind)
     "BufferSlot", "jit", "share", "own", "at_sample", "at_time", "barrier", "clock",
-    "kernel", "grid", "over", "total", "largest", "position", "row", "random",
+    "kernel", "grid", "over", "total", "largest", "position", "row", "random", "pair",
     "equal", "erf", "exp", "log", "log1p", "maximum", "relu", "sigmoid", "sqrt", "tanh", "where", "inf", "nan",
-    "bool_", "uint8", "int32", "float32", "float64",
+    "bool_", "uint8", "int32", "float32", "float64", "bfloat16", "bfloat16x2",
 ]  # fmt: skip
 
 
@@ -39,7 +39,7 @@ class _Type:
         return cast(value, self.dtype)
 
 
-bool_, uint8, int32, float32, float64 = map(_Type, (BOOL, UINT8, INT32, FLOAT32, FLOAT64))
+bool_, uint8, int32, float32, float64, bfloat16, bfloat16x2 = map(_Type, DType)
 
 
 class _Recording:
@@ -53,11 +53,16 @@ _recording: ContextVar[_Recording] = ContextVar("recording")
 
 
 class _Array:
-    def __init__(self, buffer: Buffer) -> None:
-        self.buffer = buffer
+    def __init__(self, buffer: Buffer, paired: bool = False) -> None:
+        self.buffer, self.paired = buffer, paired
+
+    @property
+    def pairs(self) -> _Array:
+        """The same memory, two cells at a time."""
+        return _Array(self.buffer, paired=True)
 
     def __getitem__(self, address: Index | int) -> Expr:
-        return load(self.buffer, [ZERO + address])
+        return Expr("load", data=Ref(self.buffer, (ZERO + address,), self.paired))
 
     def __setitem__(self, address: Index | int, value: Expr | float) -> None:
         value = as_expr(value)
@@ -104,6 +109,10 @@ def row(id: Expr) -> Index:
 
 def random(key: Expr, at: Expr, salt: int) -> Expr:
     return Expr("random", (key, at), salt)
+
+
+def pair(first: Expr, second: Expr) -> Expr:
+    return Expr("pair", (first, second))
 
 
 class Kernel:

@@ -69,7 +69,7 @@ class KernelPrinter:
             yield f"{self._cell(ref)} {'+=' if adds else '='} {self._expr(value)}"
 
     def _cell(self, ref: Ref) -> str:
-        return f"{self.arrays[ref.buffer]}[{self._index(ref.address)}]"
+        return f"{self.arrays[ref.buffer]}{'.pairs' * ref.paired}[{self._index(ref.address)}]"
 
     def _index(self, index: Index) -> str:
         terms = sorted((-coefficient, self._atom(atom)) for atom, coefficient in index.terms)

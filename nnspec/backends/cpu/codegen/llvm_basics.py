@@ -7,8 +7,9 @@ from contextlib import contextmanager
 
 from llvmlite import ir
 
-VOID, BIT, BYTE, INT32, INT, FLOAT = ir.VoidType(), *map(ir.IntType, (1, 8, 32, 64)), ir.FloatType()
+VOID, BIT, BYTE, INT16, INT32, INT, FLOAT = ir.VoidType(), *map(ir.IntType, (1, 8, 16, 32, 64)), ir.FloatType()
 IN_MEMORY = {"bool": BYTE, "uint8": BYTE, "int32": INT32, "float32": FLOAT, "float64": ir.DoubleType()}
+IN_MEMORY |= {"bfloat16": INT16, "bfloat16x2": INT32}
 
 
 def call(builder: ir.IRBuilder, name: str, result: ir.Type, args: Sequence[ir.Value] = ()) -> ir.Value:

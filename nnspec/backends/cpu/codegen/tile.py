@@ -13,12 +13,14 @@ from contextlib import contextmanager
 
 from llvmlite import ir
 
+from nnspec.backends.cpu.codegen import bfloat16
 from nnspec.backends.cpu.codegen.cells import Cells, Point
 from nnspec.backends.cpu.codegen.llvm_basics import BIT, FLOAT, IN_MEMORY, INT, counting, define, smaller, variable
 from nnspec.backends.cpu.codegen.vectors import Vector, shuffled, vector_type
+from nnspec.backends.cpu.host import Target
 from nnspec.backends.cpu.passes.plan import Schedule
 from nnspec.ir.scalar import maximum
-from nnspec.ir.types import FLOAT32, FLOAT64, INT32, DType
+from nnspec.ir.types import FLOAT32, FLOAT64, INT32, PAIR, DType
 from nnspec.loops.expr import REDUCTIONS, Expr, walk
 from nnspec.loops.nest import Buffer, Nest
 
@@ -31,7 +33,7 @@ _NEUTRAL = {("total", FLOAT32): -0.0, ("largest", FLOAT32): -math.inf, ("largest
 _PRODUCT_RUN, _PLAIN_RUN = 2048, 128
 
 
-def kernel_module(symbol: str, nest: Nest, schedule: Schedule, buffers: Sequence[Buffer]) -> ir.Module:
+def kernel_module(symbol: str, nest: Nest, schedule: Schedule, buffers: Sequence[Buffer], target: Target) -> ir.Module:
     """A function of a pointer for each buffer, then `part` and `parts`: which share of the work to do."""
     module = ir.Module()
     pointers = [IN_MEMORY[buffer.dtype].as_pointer() for buffer in buffers]
@@ -39,15 +41,15 @@ def kernel_module(symbol: str, nest: Nest, schedule: Schedule, buffers: Sequence
     *args, part, parts = builder.function.args
     for arg in args:
         arg.add_attribute("noalias")
-    _KernelWriter(builder, nest, schedule, dict(zip(buffers, args))).write(part, parts)
+    _KernelWriter(builder, nest, schedule, dict(zip(buffers, args)), target).write(part, parts)
     builder.ret_void()
     return module
 
 
 class _KernelWriter:
-    def __init__(self, builder: ir.IRBuilder, nest: Nest, schedule: Schedule, pointers: dict) -> None:
+    def __init__(self, builder: ir.IRBuilder, nest: Nest, schedule: Schedule, pointers: dict, target: Target) -> None:
         self.builder, self.nest, self.schedule = builder, nest, schedule
-        self.cells = Cells(builder, nest, schedule, pointers)
+        self.cells = Cells(builder, nest, schedule, pointers, target)
         self.steps = {axis: schedule.tile.get(axis, 1) for axis in nest.extents}
         self.blocked = [axis for axis, _ in schedule.loops if axis in nest.reduced]
         self.ending: tuple[str, Callable[[], None]] | None = None  # the axis at which runs end, and what ends one
@@ -235,6 +237,11 @@ class _KernelWriter:
     def _accumulate(self, inner: Point, sums: Sums) -> None:
         builder, cells = self.builder, self.cells
         for expr, point, slot in sums:
+            factors = expr.args[0].args
+            if factors and factors[0].dtype is PAIR:  # lanes past the end are loaded as zeros
+                left, right = (cells.value(factor, point.moved(inner)) for factor in factors)
+                builder.store(bfloat16.dot(left.holding(builder.load(slot)), left, right, cells.target).value, slot)
+                continue
             value = cells.value(expr.args[0], point.moved(inner))
             if inner.live < cells.lanes:
                 value = value.holding(builder.select(cells.live_lanes(inner), value.value, self._neutral(expr)))

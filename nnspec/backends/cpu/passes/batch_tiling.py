@@ -19,6 +19,7 @@ class BatchLoop:
     batch: int
     size: int
     footprint: int  # bytes of one sample that the hungriest unit touches
+    multiple: int  # that the size must be of
     units: list[Unit] = field(default_factory=list)
 
 
@@ -31,7 +32,9 @@ def tile_batch(units: list[Unit], machine: Machine) -> list[Unit | BatchLoop]:
 
     def close() -> None:
         if loop:
-            roomy = [size for size in _sizes(loop.batch, machine) if size * loop.footprint <= machine.block]
+            roomy = [
+                size for size in _sizes(loop.batch, loop.multiple, machine) if size * loop.footprint <= machine.block
+            ]
             loop.size = max([loop.size, *roomy])
             phases.extend([loop, *waiting])
             waiting.clear()
@@ -44,7 +47,11 @@ def tile_batch(units: list[Unit], machine: Machine) -> list[Unit | BatchLoop]:
                 close()
                 loop = wanted
             else:
-                loop.size, loop.footprint = max(loop.size, wanted.size), max(loop.footprint, wanted.footprint)
+                loop.footprint, loop.multiple = (
+                    max(loop.footprint, wanted.footprint),
+                    max(loop.multiple, wanted.multiple),
+                )
+                loop.size = _at_least(max(loop.size, wanted.size), _sizes(loop.batch, loop.multiple, machine))
                 loop.units.append(unit)
         else:
             follows_loop = loop and any(other in loop.units for other in before[unit])
@@ -57,19 +64,24 @@ def _unevenness(batch: int, size: int, machine: Machine) -> float:
     return -(-batch // (size * machine.threads)) * size * machine.threads / batch
 
 
-def _sizes(batch: int, machine: Machine) -> list[int]:
+def _at_least(wanted: int, sizes: list[int]) -> int:
+    return next((size for size in sizes if size >= wanted), sizes[-1])
+
+
+def _sizes(batch: int, multiple: int, machine: Machine) -> list[int]:
     """The chunk sizes that divide the batch about as evenly among the threads as any does."""
-    limit = max(machine.unevenness, _unevenness(batch, 1, machine))
+    limit = max(machine.unevenness, _unevenness(batch, multiple, machine))
     divisors = {size for low in range(1, math.isqrt(batch) + 1) if batch % low == 0 for size in (low, batch // low)}
-    return sorted(size for size in divisors if _unevenness(batch, size, machine) <= limit)
+    return sorted(size for size in divisors if size % multiple == 0 and _unevenness(batch, size, machine) <= limit)
 
 
 def _loop_for(unit: Unit, machine: Machine) -> BatchLoop | None:
     """The loop that the unit would have by itself, or None if it is better run whole."""
     batch = max(nest.extents.get(BATCH, 1) for nest in unit.nests)
-    sizes = _sizes(batch, machine)
+    multiple = 2 if unit.nests[0].by_pairs else 1
+    sizes = _sizes(batch, multiple, machine)
     wanted = max(_samples_wanted(nest, machine) for nest in unit.nests)
-    uneven = _unevenness(batch, 1, machine) > machine.unevenness
+    uneven = _unevenness(batch, multiple, machine) > machine.unevenness
     weights = max(map(_weights, unit.nests))
     if isinstance(unit, Scan):
         # Dividing each of its steps costs barriers, and pays only when a thread has too few samples to fill a tile.
@@ -79,9 +91,9 @@ def _loop_for(unit: Unit, machine: Machine) -> BatchLoop | None:
         starved = wanted > sizes[-1] and weights > machine.level1 // 2  # better that each thread keep some weights
         if uneven or starved or not _by_sample(unit):
             return None
-    size = next((size for size in sizes if size >= wanted), sizes[-1])
+    size = _at_least(wanted, sizes)
     touched = sum(buffer.nbytes for buffer in {*unit.reads, *unit.writes} if buffer.batched)
-    return BatchLoop(batch, size, touched // batch // (unit.length if isinstance(unit, Scan) else 1), [unit])
+    return BatchLoop(batch, size, touched // batch // (unit.length if isinstance(unit, Scan) else 1), multiple, [unit])
 
 
 def _by_sample(nest: Nest) -> bool:

@@ -9,14 +9,13 @@ from dataclasses import replace
 from nnspec.backends.cpu.machine import Machine
 from nnspec.backends.cpu.passes.batch_tiling import BatchLoop
 from nnspec.backends.cpu.passes.coalescing import coalesce
+from nnspec.backends.cpu.passes.pairing import every_other
 from nnspec.backends.cpu.passes.plan import Barrier, KernelCall, OverSamples, OverTime, Statement, Workers, calls
 from nnspec.backends.cpu.passes.scheduling import schedule
 from nnspec.loops.index import BATCH, THREAD, TIME
 from nnspec.loops.nest import Buffer, Nest, Scan, Unit
 
-Moves = dict[
-    Buffer, dict[str, int]
-]  # how many bytes a buffer's pointer moves along the axes that the caller loops over
+Moves = dict[Buffer, dict[str, int]]  # how many bytes a pointer moves along the axes that the caller loops over
 
 
 class Sequencer:
@@ -29,7 +28,7 @@ class Sequencer:
 
     def _whole(self, phase: Unit | BatchLoop) -> Statement:
         match phase:
-            case BatchLoop(batch, size, _, units):
+            case BatchLoop(batch, size, units=units):
                 return OverSamples(batch, size, [self._in_chunk(unit, size) for unit in units])
             case Scan(nests, length, reverse):
                 steps = self.statements([self._held(nest, [TIME]) for nest in nests])
@@ -37,7 +36,7 @@ class Sequencer:
                 return OverTime(length, reverse, list(calls(steps)) if alone else steps)
         if phase.private:
             return self._in_chunk(phase, 1)
-        nest = coalesce(phase, self.machine)
+        nest = coalesce(every_other(phase, BATCH) if phase.by_pairs else phase, self.machine)
         chosen = schedule(nest, self.machine, self.machine.threads)
         return KernelCall(nest, chosen, Workers.ALL if chosen.split else Workers.ONE)
 
@@ -51,7 +50,10 @@ class Sequencer:
 
         self._note_moves(unit, [BATCH])
         nest = replace(unit, axes=shortened(unit.axes), reduced=shortened(unit.reduced))
-        nest = coalesce(self._held(nest, [TIME, THREAD, *[BATCH] * (samples == 1)]), self.machine)
+        if nest.by_pairs:
+            nest, samples = every_other(nest, BATCH), samples // 2
+        nest = nest.renamed({BATCH: None}) if samples == 1 else nest
+        nest = coalesce(self._held(nest, [TIME, THREAD]), self.machine)
         return KernelCall(nest, schedule(nest, self.machine, threads=1), Workers.EACH)
 
     def _held(self, nest: Nest, axes: list[str]) -> Nest:
@@ -62,7 +64,9 @@ class Sequencer:
     def _note_moves(self, nest: Nest, axes: list[str]) -> None:
         for ref in nest.refs:
             for axis in ref.address.axes.intersection(axes):
-                self.moves[ref.buffer][axis] = ref.address.stride(axis) * ref.buffer.dtype.itemsize
+                self.moves[ref.buffer][axis] = (
+                    ref.address.shift({axis: 2}) * ref.itemsize // 2
+                )  # samples may lie in pairs
 
 
 def insert_barriers(steps: list[Statement]) -> list[Statement]:

@@ -1,51 +1,68 @@
-"""Copies a product's operand into panels when it lies the wrong way for the best tile, as a transposed weight does."""
+"""Copies a product's operand into panels when its layout does not suit the best tile: a transposed weight, say."""
 
 from __future__ import annotations
 
+from collections.abc import Callable
 from dataclasses import replace
 
 from nnspec.backends.cpu.machine import Machine
 from nnspec.backends.cpu.passes.layout import Layouts, arrange
 from nnspec.backends.cpu.passes.tiling import choose_tiling, scattered
-from nnspec.loops.expr import Expr, Ref, Rewriter
+from nnspec.ir.types import FLOAT32
+from nnspec.loops.expr import Expr, Ref, Rewriter, walk
 from nnspec.loops.index import BATCH, TIME, term
-from nnspec.loops.nest import Buffer, Nest, Role, Scan, Section, Store, Unit, all_nests
+from nnspec.loops.nest import Buffer, Nest, Scan, Section, Store, Unit, unchanging
 
 
 def pack(units: list[Unit], layouts: Layouts, machine: Machine) -> list[Unit]:
     """Adds the new buffers to `layouts`."""
-    changing = {buffer for nest in all_nests(units) if nest.section is not Section.PREPARE for buffer in nest.writes}
+
+    def packed(nest: Nest, in_scan: bool) -> tuple[list[Nest], Nest]:
+        copies = {
+            operand: copying(Expr("load", data=operand), nest, innermost, layouts, machine)
+            for operand, innermost in _to_pack(nest, in_scan, machine).items()
+        }
+        loads = {operand: Expr("load", data=copy.stores[0].ref) for operand, copy in copies.items()}
+        return list(copies.values()), nest.rewritten(Rewriter(loads=loads)) if loads else nest
+
+    return with_copies(units, packed)
+
+
+def with_copies(units: list[Unit], change: Callable[[Nest, bool], tuple[list[Nest], Nest]]) -> list[Unit]:
+    """`change` gives the copies that must precede a product, and the product that reads them. It is told whether the
+    product is in a scan. A copy of what no step changes is made only once."""
+    constant = unchanging(units)
     result: list[Unit] = []
     for unit in units:
         nests = []
         for nest in unit.nests:
-            for operand, vector in _to_pack(nest, isinstance(unit, Scan), machine):
-                fixed = operand.buffer not in changing and operand.buffer.role in (Role.SCRATCH, Role.VARIABLE)
-                copying = _packing(nest, operand, vector, layouts, machine)
-                result.append(replace(copying, section=Section.PREPARE) if fixed else copying)
-                nest = nest.rewritten(Rewriter(loads={operand: Expr("load", data=copying.stores[0].ref)}))
+            copies, nest = change(nest, isinstance(unit, Scan)) if nest.product else ([], nest)
+            result += [replace(x, section=Section.PREPARE) if constant.issuperset(x.reads) else x for x in copies]
             nests.append(nest)
         result.append(replace(unit, nests=tuple(nests)) if isinstance(unit, Scan) else nests[0])
     return result
 
 
-def _to_pack(nest: Nest, in_scan: bool, machine: Machine) -> list[tuple[Ref, str]]:
-    if not nest.product:
-        return []
+def _to_pack(nest: Nest, in_scan: bool, machine: Machine) -> dict[Ref, str]:
+    """Each with the axis that is to lie innermost."""
+    if nest.by_pairs:
+        return {}
     # A copy is made before the scan starts, so only of what all its steps share.
     packable = [ref for ref in nest.operands if not (in_scan and (ref.buffer.batched or TIME in ref.axes))]
     vector = choose_tiling(nest, machine, packable).vector
-    return [(ref, vector) for ref in packable if vector and scattered(ref, vector)]
+    unrounded = [ref for ref in packable if ref.paired and ref.buffer.dtype is FLOAT32]
+    as_they_lie = {ref: next(axis for axis in nest.reduced if ref.address.stride(axis) == 1) for ref in unrounded}
+    return as_they_lie | {ref: vector for ref in packable if vector and scattered(ref, vector)}
 
 
-def _packing(nest: Nest, operand: Ref, vector: str, layouts: Layouts, machine: Machine) -> Nest:
-    names = [axis for axis in nest.extents if axis in operand.axes]
-    names.sort(key=lambda axis: (axis == vector, axis != BATCH))
+def copying(value: Expr, nest: Nest, innermost: str, layouts: Layouts, machine: Machine) -> Nest:
+    """A nest that writes the value into a new buffer, at each point of the axes that it depends on."""
+    names = [axis for axis in nest.extents if axis in value.axes]
+    names.sort(key=lambda axis: (axis == innermost, axis != BATCH))
     axes = {axis: nest.extents[axis] for axis in names}
-    buffer = Buffer(
-        f"{operand.buffer.name}_packed", tuple(axes.values()), batched=BATCH in names[:-1], dtype=operand.buffer.dtype
-    )
-    in_panels = not buffer.batched and buffer.nbytes > machine.level1 and axes[vector] > machine.panel
+    name = f"{walk([value])[0].data.buffer.name}_packed"
+    buffer = Buffer(name, tuple(axes.values()), batched=BATCH in names[:-1], dtype=value.dtype)
+    in_panels = not buffer.batched and buffer.nbytes > machine.level1 and nest.axes.get(innermost, 0) > machine.panel
     layouts[buffer] = arrange(buffer, range(len(axes)), machine, panels=in_panels)
     place = Ref(buffer, (layouts[buffer].address([term(axis) for axis in axes]),))
-    return Nest(axes, (Store(place, Expr("load", data=operand)),), section=nest.section, origin=nest.origin)
+    return Nest(axes, (Store(place, value),), section=nest.section, origin=nest.origin)

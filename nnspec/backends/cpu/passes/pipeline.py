@@ -14,14 +14,17 @@ from nnspec.backends.cpu.passes.coalescing import coalesce
 from nnspec.backends.cpu.passes.insert_barriers import Sequencer
 from nnspec.backends.cpu.passes.layout import lay_out
 from nnspec.backends.cpu.passes.memory import plan_memory
+from nnspec.backends.cpu.passes.mixed_precision import use_bfloat16
 from nnspec.backends.cpu.passes.packing import pack
 from nnspec.backends.cpu.passes.pad_to_vector import pad_to_vector
+from nnspec.backends.cpu.passes.pairing import pair
 from nnspec.backends.cpu.passes.plan import Plan
 from nnspec.backends.cpu.passes.privatize import privatize
 from nnspec.backends.cpu.passes.tiling import rough_cycles
 from nnspec.backends.cpu.passes.winograd import recompute_transforms, use_winograd
 from nnspec.ir.autodiff import differentiate
 from nnspec.ir.program import Program
+from nnspec.ir.types import BFLOAT16
 from nnspec.loops.index import BATCH, TIME
 from nnspec.loops.nest import Role, Section, Unit, all_nests, each_nest
 from nnspec.passes.fusion import fuse
@@ -44,6 +47,7 @@ def _without_collecting() -> Iterator[None]:
 @_without_collecting()
 def plan(program: Program, machine: Machine, every_thread: bool = False) -> Plan:
     """Small programs get fewer of the machine's threads, unless `every_thread`."""
+    machine = replace(machine, bfloat16=machine.bfloat16 and program.precision is BFLOAT16)
     program = simplify(program)
     program = use_winograd(program, machine)
     program = differentiate(program)
@@ -53,8 +57,10 @@ def plan(program: Program, machine: Machine, every_thread: bool = False) -> Plan
         machine = replace(machine, threads=_useful_threads(units, machine))
     units = privatize(units, machine)
     units = fuse(units)
+    units = use_bfloat16(units, machine) if machine.bfloat16 else units
     units, layouts = lay_out(units, machine)
     units = each_nest(units, lambda nest: coalesce(nest, machine, keep=(BATCH, TIME)))
+    units = pair(units, layouts, machine) if machine.bfloat16 else units
     units = pack(units, layouts, machine)
     units = each_nest(units, lambda nest: pad_to_vector(nest, layouts, machine))
     sequencer = Sequencer(machine)

@@ -33,7 +33,8 @@ def _gains(nest: Nest, machine: Machine) -> bool:
         return False
     read = sum(buffer.nbytes for buffer in nest.reads if buffer.batched)
     shared_evenly = nest.extents[BATCH] >= machine.threads
-    return shared_evenly and read > max(machine.block, 2 * machine.threads * nest.writes[0].nbytes)
+    is_near = nest.writes[0].nbytes <= machine.far  # or else each chunk would fetch the sum from main memory
+    return shared_evenly and is_near and read > max(machine.block, 2 * machine.threads * nest.writes[0].nbytes)
 
 
 def _in_three(nest: Nest, threads: int) -> list[Nest]:

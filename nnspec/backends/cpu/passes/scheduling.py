@@ -47,7 +47,7 @@ def _in_cache_blocks(nest: Nest, tiling: Tiling, machine: Machine) -> Loops:
     def size(axes: list[str]) -> int:
         return math.prod(nest.extents[axis] for axis in axes)
 
-    level1, block = (nbytes // wide.buffer.dtype.itemsize for nbytes in (machine.level1, machine.block))  # in cells
+    level1, block = (nbytes // wide.itemsize for nbytes in (machine.level1, machine.block))  # in cells
     depth = size(list(nest.reduced))
     read_once = all(tiling.tile.get(axis, 1) >= nest.axes[axis] for axis in rows)
     if both and size(both + columns) * depth <= level1:

@@ -8,6 +8,7 @@ from collections.abc import Collection, Iterator
 from typing import NamedTuple
 
 from nnspec.backends.cpu.machine import LINE, QUAD, Machine
+from nnspec.ir.types import BFLOAT16
 from nnspec.loops.expr import Expr, Ref, walk
 from nnspec.loops.index import BATCH, TIME
 from nnspec.loops.nest import Nest
@@ -113,8 +114,10 @@ def _product_tilings(nest: Nest, machine: Machine, vector: str, packable: Collec
         return
     cells = {ref: math.prod(n for axis, n in nest.extents.items() if axis in ref.axes) for ref in nest.operands}
     packing = sum(cells[ref] for ref in to_pack)
-    cached = sum(count * ref.buffer.dtype.itemsize for ref, count in cells.items()) <= machine.level1
-    latency = machine.fma_latency * (1 if cached else machine.stalling)
+    cached = sum(count * ref.itemsize for ref, count in cells.items()) <= machine.level1
+    latency = (machine.dot_latency if nest.precision is BFLOAT16 else machine.fma_latency) * (
+        1 if cached else machine.stalling
+    )
     lanes = machine.lanes_for(nest.extents[vector])
     units = {axis: -(-n // lanes) if axis == vector else n for axis, n in nest.extents.items()}
     steps = math.prod(units[axis] for axis in nest.reduced)
@@ -143,7 +146,11 @@ def _product_tilings(nest: Nest, machine: Machine, vector: str, packable: Collec
         tile = {vector: lanes} | {axis: count * lanes if axis == vector else count for axis, count in counts.items()}
         if vector in nest.reduced:
             cycles *= machine.dot_product_penalty
-        elif tile[vector] * nest.operands[0].buffer.dtype.itemsize % LINE and tile[vector] < nest.extents[vector]:
+        elif (
+            tile[vector] > machine.panel and steps * tile[vector] * nest.operands[0].itemsize > machine.level1 * 3 // 4
+        ):
+            cycles *= machine.wide_panel_penalty
+        elif tile[vector] * nest.operands[0].itemsize % LINE and tile[vector] < nest.extents[vector]:
             cycles *= machine.split_line_penalty
         yield Tiling(cycles + packing * machine.packing, vector, lanes, tile)
 

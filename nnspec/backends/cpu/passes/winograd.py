@@ -18,10 +18,12 @@ from nnspec.ir.compositions import spatial_margins
 from nnspec.ir.program import Program, rewrite
 from nnspec.ir.reductions import Einsum, Matrix, Mix, einsum, mix
 from nnspec.ir.tensor import Tensor, originating
+from nnspec.ir.types import FLOAT32
 from nnspec.ir.views import Pad, crop, pad
 from nnspec.ir.windows import Slide, Unfold, fold, unfold
 
 POINTS = (0, 1, -1, 2, -2)  # and infinity. More points would cost float32 too much precision.
+MOST_BFLOAT16_POINTS = 4  # along an axis. With more, the product stays in float32.
 
 
 def use_winograd(program: Program, machine: Machine) -> Program:
@@ -66,8 +68,8 @@ def _as_winograd(node: Tensor, machine: Machine) -> Tensor | None:
     tiles = [Slide(size + s.kernel - 1, size * s.stride, s.dilation) for size, s in zip(sizes, slides)]
     into, of_weight, back = zip(*(_matrices(size, slide.kernel) for size, slide in zip(sizes, slides)))
     first = 1 + len(slides)
-    weight = mix(weight, of_weight, 0)
-    products = einsum(f"n{at}{tap}c,{tap}cf->n{at}{tap}f", mix(unfold(x, tiles), into, first), weight)
+    weight, precision = mix(weight, of_weight, 0), None if _suits_bfloat16(node, sizes) else FLOAT32
+    products = einsum(f"n{at}{tap}c,{tap}cf->n{at}{tap}f", mix(unfold(x, tiles), into, first), weight, precision)
     y = fold(mix(products, back, first), [Slide(size, size) for size in sizes])
     return crop(y, spatial_margins(y, overhang))
 
@@ -76,13 +78,20 @@ def _tile_sizes(slide: Slide) -> range:
     return range(1, max(1, len(POINTS) + 2 - slide.kernel) + 1 if slide.span == slide.kernel > slide.stride == 1 else 2)
 
 
+def _suits_bfloat16(node: Tensor, sizes: tuple[int, ...]) -> bool:
+    return all(
+        size == 1 or size + kernel - 1 <= MOST_BFLOAT16_POINTS for size, kernel in zip(sizes, node.args[1].shape)
+    )
+
+
 def _cost(node: Tensor, sizes: tuple[int, ...], machine: Machine) -> float:
     """In vector multiply-adds. Tiles of one output are the direct algorithm."""
     *kernel, channels, filters = node.args[1].shape
     tiles = node.shape[0] * math.prod(-(-length // size) for length, size in zip(node.shape[1:], sizes))
     points = math.prod(size + length - 1 for size, length in zip(sizes, kernel))
     inputs, outputs = -(-channels // machine.lanes), -(-filters // machine.lanes)
-    cost = tiles * points * channels * outputs
+    is_halved = machine.bfloat16 and channels % 2 == 0 and _suits_bfloat16(node, sizes)
+    cost = tiles * points * channels * outputs / (2 if is_halved else 1)
     if math.prod(sizes) == 1:
         return cost
     if points > (len(POINTS) + 1) ** 2:

@@ -6,8 +6,11 @@ import numpy as np
 
 from nnspec.backends.cpu.machine import LINE
 from nnspec.backends.cpu.runtime.compiled_plan import CompiledPlan, PlannedBuffer
+from nnspec.ir.types import BFLOAT16, PAIR
 from nnspec.loops.nest import Role
 from nnspec.resources import require_memory
+
+_AS_BITS = {BFLOAT16: "uint16", PAIR: "uint32"}  # NumPy has neither
 
 
 class Arena:
@@ -20,7 +23,7 @@ class Arena:
         self.is_prepared = False  # whether `prepare` has run since a variable was last written
         for buffer in (buffer for buffer in plan.buffers if buffer.fill):
             for cells in self.cells_of(buffer):
-                cells.fill(buffer.fill)
+                cells.fill(np.float32(buffer.fill).view(np.uint32) >> 16 if buffer.dtype is BFLOAT16 else buffer.fill)
 
     def cells_of(self, buffer: PlannedBuffer) -> list[np.ndarray]:
         """Its part of the arena, or each thread's."""
@@ -28,7 +31,10 @@ class Arena:
         starts = [
             slot.offset + k * slot.per_thread for k in range(self._threads if slot.per_thread >= buffer.nbytes else 1)
         ]
-        return [self.memory[start : start + buffer.nbytes].view(buffer.dtype) for start in starts]
+        return [
+            self.memory[start : start + buffer.nbytes].view(_AS_BITS.get(buffer.dtype, buffer.dtype))
+            for start in starts
+        ]
 
     def read(self, name: str) -> np.ndarray:
         buffer = self.variables[name]

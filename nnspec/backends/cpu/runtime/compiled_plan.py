@@ -73,4 +73,9 @@ def _spelt(program: Program) -> list:
         for node in numbers
     ]
     outputs = {name: numbers[node] for name, node in program.outputs.items()}
-    return [nodes, outputs, {numbers[target]: numbers[value] for target, value in program.updates.items()}]
+    return [
+        program.precision,
+        nodes,
+        outputs,
+        {numbers[target]: numbers[value] for target, value in program.updates.items()},
+    ]

@@ -80,7 +80,7 @@ class _GeneratedModule:
     def _compile(self, symbol: str) -> bytes:
         if kernel := self.kernels.get(symbol):
             nest, buffers = kernel.traced()
-            return assemble(str(kernel_module(symbol, nest, kernel.schedule, buffers)), host())
+            return assemble(str(kernel_module(symbol, nest, kernel.schedule, buffers, host())), host())
         from nnspec.backends.cpu.codegen.driver import (
             numba_module,  # Numba is slow to start, and a full cache has no need of it
         )
