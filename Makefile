@@ -16,7 +16,8 @@ lint: .venv/installed-dev
 	$(BIN)/mypy
 
 bench: .venv/installed-dev
-	$(BIN)/pip install --quiet torch==2.13.0 jax optax
+	$(BIN)/pip install --quiet torch==2.13.0 jax optax openvino
+	$(BIN)/pip uninstall --quiet --yes openvino-telemetry
 	$(BIN)/python -m benchmarks
 
 $(BIN)/python:

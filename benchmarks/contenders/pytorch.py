@@ -79,6 +79,8 @@ def training(
     def loss(*batch: Tensor) -> Tensor:
         return criterion(module(*batch[:-1]), batch[-1])
 
+    if job.overrides.get("train.precision") == "bfloat16":
+        loss = torch.autocast("cpu", torch.bfloat16)(loss)
     return partial(_epoch, module, torch.compile(loss) if compiled else loss, optimizer, tensors, job.batch)
 
 

@@ -62,8 +62,7 @@ def _gains(nest: Nest, constant: set[Buffer], narrowable: set[Buffer], machine: 
 
 def _is_depthwise(nest: Nest) -> bool:
     """Whether both operands' features lie along the result's, so that neither is broadcast."""
-    left, right = (ref.indices[-1].axes for ref in nest.operands)
-    return not left.isdisjoint(right & nest.axes.keys())
+    return any(all(ref.indices[-1].stride(axis) == 1 for ref in nest.operands) for axis in nest.axes)
 
 
 def _narrowable(nests: list[Nest]) -> set[Buffer]:
