@@ -8,9 +8,9 @@ from collections.abc import Callable
 from typing import Literal, cast
 
 from nnspec.argument_types import NonNegative, Positive, Rate
-from nnspec.ir.compositions import log_softmax, one_hot, softplus
+from nnspec.ir.compositions import below_largest, one_hot, softplus
 from nnspec.ir.reductions import mean, total
-from nnspec.ir.scalar import relu, where
+from nnspec.ir.scalar import exp, log, relu, where
 from nnspec.ir.tensor import Tensor
 
 
@@ -18,10 +18,11 @@ def cross_entropy(
     logits: Tensor, target: Tensor, *, smoothing: Rate = 0.0, weights: Literal["equal", "balanced"] = "equal"
 ) -> Tensor:
     """Minus the log of the probability given to the right class."""
-    right, logs = one_hot(target, logits.features), log_softmax(logits)
-    loss = -total(where(right, logs, 0), -1)  # selected, not multiplied: a masked class has a log of -inf
+    right, shifted = one_hot(target, logits.features), below_largest(logits)
+    wanted = total(where(right, shifted, 0), -1)  # selected, not multiplied: a masked class's logit is -inf
     if smoothing:
-        loss = loss * (1 - smoothing) - mean(logs, -1) * smoothing
+        wanted = wanted * (1 - smoothing) + mean(shifted, -1) * smoothing
+    loss = log(total(exp(shifted), -1)) - wanted
     if weights == "equal":
         return loss
     # Training passes a weight for each class in place of `balanced`. It scales the whole of a sample's loss: weighting

@@ -6,7 +6,7 @@ import math
 from collections.abc import Sequence
 
 from nnspec.ir.reductions import einsum, largest, mean, total
-from nnspec.ir.scalar import equal, exp, log, log1p, maximum, stop_gradient, where
+from nnspec.ir.scalar import equal, exp, log1p, maximum, stop_gradient, where
 from nnspec.ir.sources import iota
 from nnspec.ir.tensor import Tensor
 from nnspec.ir.types import INT32
@@ -91,18 +91,14 @@ def batch_moments(x: Tensor, live: Tensor) -> tuple[Tensor, Tensor, Tensor]:
     return centre, total(where(live, spreads, 0), across) / samples, samples * math.prod(x.shape[1:-1])
 
 
-def _below_largest(x: Tensor) -> Tensor:
+def below_largest(x: Tensor) -> Tensor:
+    """Logits with the same softmax, whose exponentials cannot overflow."""
     return x - stop_gradient(largest(x, -1, keep=True))
 
 
 def softmax(x: Tensor) -> Tensor:
-    powers = exp(_below_largest(x))
+    powers = exp(below_largest(x))
     return powers * (1 / total(powers, -1, keep=True))
-
-
-def log_softmax(x: Tensor) -> Tensor:
-    shifted = _below_largest(x)
-    return shifted - log(total(exp(shifted), -1, keep=True))
 
 
 def softplus(x: Tensor) -> Tensor:

@@ -136,7 +136,7 @@ def _sentinels(task: Task) -> list[str]:
     """Weights whose updates show any gradient that is not finite. To test all would cost a pass over their memory.
 
     A bias or a norm's gain sums the gradient at its layer's result. So it can stand for that layer's matrices, and
-    for those of a layer that feeds it, directly or through layers that only pass a gradient on or cut it off.
+    for those of a layer that feeds it, directly or through linear layers and rectifiers, whose slopes are finite.
     """
     network, learned = task.network, task.learned
     vectors = {name for name in learned if len(network.parameters[name].shape) < 2}
@@ -145,7 +145,10 @@ def _sentinels(task: Task) -> list[str]:
     for name, layer in reversed(list(network.steps.items())):
         if (readers := network.graph[name]) and covering.issuperset(readers):
             watched.add(name)
-            covering |= {name} if layer.traits.transparent or layer.traits.rectifier else set()
+            traits = layer.traits
+            covering |= (
+                {name} if traits.transparent or traits.rectifier or traits.linear or traits.positional else set()
+            )
     unwatched = {weight for name, layer in network.steps.items() if name not in watched for weight in layer.parameters}
     return [name for name in learned if name in vectors or name in unwatched]
 
