@@ -83,6 +83,12 @@ def are_deep(files: Sequence[str]) -> bool:
     return True
 
 
+def deep_dtype(files: Sequence[str]) -> str:
+    """Float32 has too few digits for 32-bit integers."""
+    with _opened(files[0]) as image:
+        return "float64" if image.mode == "I" else "float32"
+
+
 def _is_deep_grey(image: Image.Image) -> bool:
     return image.mode.startswith(("I", "F"))
 
@@ -122,22 +128,23 @@ def _eight_bits(image: Image.Image) -> Image.Image:
     return Image.fromarray(np.rint(values * (255 / white)).astype(np.uint8))
 
 
-def read_deep_image(file: str, shape: Shape, white: float | None = None) -> np.ndarray:
-    """The file's own values, as float32. An 8-bit image is stretched to `white`, where that is known."""
+def read_deep_image(file: str, shape: Shape, white: float | None = None, as_type: str = "float32") -> np.ndarray:
+    """The file's own values. An 8-bit image is stretched to `white`, where that is known."""
     channels, height, width = shape
     with _opened(file) as image:
         if _is_deep_grey(image):
-            values = np.asarray(_upright(image), np.float32)[..., None]
+            values = np.asarray(_upright(image), as_type)[..., None]
         elif mode := _deep_colour_mode(image):
             values = np.asarray(_upright(image), np.float32) * 256 + _low_bytes(file, mode)
         elif white:
-            return read_image(file, shape) * np.float32(white / 255)
+            return read_image(file, shape).astype(as_type) * (white / 255)
         else:
             message = f"{file} has 8 bits, but the images trained on have more, on an unknown scale"
             raise NnspecError(message, _ONE_DEPTH)
-    planes = _with_channels(values, channels).transpose(2, 0, 1)
+    low = values.min() if values.dtype == "float64" else 0  # Pillow resizes in float32
+    planes = (_with_channels(values, channels) - low).astype(np.float32, copy=False).transpose(2, 0, 1)
     resized = (Image.fromarray(plane).resize((width, height), Image.Resampling.BILINEAR) for plane in planes)
-    return np.stack(list(map(np.asarray, resized)))
+    return np.stack(list(map(np.asarray, resized)), dtype=as_type) + low
 
 
 def _with_channels(values: np.ndarray, channels: int) -> np.ndarray:

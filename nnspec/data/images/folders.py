@@ -74,7 +74,8 @@ class ImageFolder:
             targets[only(request.targets, "output", str(folder))] = target
         if coding.dtype != "uint8" if coding else decoding.are_deep(files):
             white = coding.white if coding and coding.white in _FULL_RANGES else None
-            images = stack(folder, files, shape, "float32", self._progress, decoding.read_deep_image, white=white)
+            dtype, read = decoding.deep_dtype(files), decoding.read_deep_image
+            images = stack(folder, files, shape, dtype, self._progress, read, white=white, as_type=dtype)
         else:
             strict = not coding or bool(coding.levels)
             images = stack(folder, files, shape, "uint8", self._progress, decoding.read_image, strict=strict)
