@@ -4,11 +4,13 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 
 from nnspec.config.request import DataShapes
-from nnspec.data.fields import fits_in_memory, whole
+from nnspec.data.fields import Field, fits_in_memory, row_bytes, whole
 from nnspec.data.parts import Part
 from nnspec.data.preprocessing import Preprocessing
 from nnspec.data.splits import Split
 from nnspec.data.target_coding import copy_of_input
+
+SPARSE_BYTES = 2**28
 
 
 @dataclass(frozen=True)
@@ -68,10 +70,17 @@ def coded_split(preprocessing: Preprocessing, part: Part, progress: bool, with_t
         source = coding.copies
         raw = copy_of_input(part, source, codings[source], coding.shape) if source else part.targets[name]
         targets[name] = coding.encode(name, raw, part.origin)
-    if fits_in_memory(*inputs.values(), *targets.values()):
+    if fits_in_memory(*inputs.values(), *targets.values()) and not _is_mostly_zeros(preprocessing, inputs):
         for fields in inputs, targets:
             fields.update({name: whole(field, progress) for name, field in fields.items()})
     return Split(inputs, targets, part.rows)
+
+
+def _is_mostly_zeros(preprocessing: Preprocessing, inputs: Mapping[str, Field]) -> bool:
+    """Large one-hot inputs, which take many times the memory of the table that they are made from."""
+    features = preprocessing.schema.features if preprocessing.schema else ()
+    size = sum(len(field) * row_bytes(field) for field in inputs.values())
+    return size > SPARSE_BYTES and sum(feature.width for feature in features) > 10 * len(features)
 
 
 def differences(old: Mapping[str, str], new: Mapping[str, str]) -> list[str]:
