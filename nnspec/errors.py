@@ -13,6 +13,10 @@ class NnspecError(Exception):
         return f"{self.message}\nhelp: {self.help}" if self.help else self.message
 
 
+class AmbiguousDataError(NnspecError):
+    """Data that could be read in several ways. A key of `data` settles it, and so does a checkpoint."""
+
+
 class ShapeError(NnspecError):
     """Raised while building IR; the front end attaches it to the step that was being built."""
 

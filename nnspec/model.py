@@ -5,6 +5,7 @@ from __future__ import annotations
 import logging
 import math
 from collections.abc import Iterator, Mapping, Sequence
+from contextlib import suppress
 from dataclasses import replace
 from numbers import Integral
 from os import PathLike
@@ -18,7 +19,7 @@ from nnspec.data.dataset import Dataset, Samples
 from nnspec.data.preprocessing import Preprocessing
 from nnspec.data.samples import encode
 from nnspec.data.source import DataSource
-from nnspec.errors import NnspecError
+from nnspec.errors import AmbiguousDataError, NnspecError
 from nnspec.graph.network import Network
 from nnspec.runtime import generation, inference, predictions
 from nnspec.runtime.checks import checked_weights, named_inputs
@@ -86,7 +87,8 @@ class Model:
         self._engine: Engine | None = None
         self._forward: inference.Forward | None = None
         if not resuming and (spec.has_data or source.data_shapes or not spec.needs_data):
-            self._resolve()
+            with suppress(AmbiguousDataError):  # raised again at the first use, unless that is to resume a run
+                self._resolve()
 
     def __repr__(self) -> str:
         size = f"{self.network.params:,} weights" if self._resolved else "sizes still open"

@@ -37,7 +37,9 @@ def table_assembly(fit: TableFit, seed: int, progress: bool) -> Assembly:
     targets = {name: (target.columns, target.words) for name, target in fit.targets.items()}
     for name, path in ("validation", settings.validation), ("test", settings.test):
         if isinstance(path, Path):
-            parts[name] = _part(schema, _read(schema, path, progress), fit.stored, targets, fit.warnings)
+            table = _read(schema, path, progress)
+            parts[name] = _part(schema, table, fit.stored, targets, fit.warnings)
+            fit.warn_of_shared_groups(schema, table, name)
     return fit.assembly(schema, parts)
 
 

@@ -20,16 +20,25 @@ class Timeline:
     """`order` sorts the table's rows. Of the sorted rows, `positions` count steps in time, and so skip at a gap."""
 
     def __init__(
-        self, count: int, columns: TimeColumns, spacing: Spacing | None, infer: bool, warnings: list[str]
+        self,
+        count: int,
+        columns: TimeColumns,
+        spacing: Spacing | None,
+        infer: bool,
+        warnings: list[str],
+        as_written: bool,
     ) -> None:
-        """With `infer`, the spacing is that of these rows. With neither, they are taken as evenly spaced."""
+        """With `infer`, the spacing is that of these rows. With neither, they are taken as evenly spaced.
+
+        `as_written` is for a schema that `sorts_as_written`.
+        """
         self._columns, self.spacing = list(columns.values()), spacing
         self.order = self.positions = np.arange(count)
         if not columns:
             return
-        self._read, title = read_times(columns, bool(spacing and spacing.has_dates)), self._columns[0].title
+        self._read, title = read_times(columns, bool(spacing and spacing.has_dates), as_written), self._columns[0].title
         times = min(self._read.readings, key=self._unevenness)
-        if times[0] > times[-1]:  # newest first, and so too among rows with the same time
+        if times[0] > times[-1] and not as_written:  # newest first, and so too among rows with the same time
             self.order = self.order[::-1]
         self.order = self.order[times[self.order].argsort(kind="stable")]
         self._times = times[self.order]

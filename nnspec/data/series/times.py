@@ -8,7 +8,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from nnspec.data.series.spacing import DAY, HOUR, WEEK
-from nnspec.data.tables.columns import DATE_NAME, Column
+from nnspec.data.tables.columns import DATE_NAME, MOSTLY, Column
 from nnspec.data.tables.dates import month_number, read_date
 from nnspec.data.tables.identifiers import is_id, is_named_id, name_words
 from nnspec.errors import NnspecError
@@ -27,8 +27,10 @@ _UNIT_NAMES = {
 }
 _SECONDS = {"week": WEEK, "day": DAY, "hour": HOUR, "minute": 60, "second": 1}
 _TIME_NAMES = {"time", "year", "month", "week", "day", "period"}
+_MAYBE_TIME = re.compile(r"t|ts|ds|dt|(.* )?(time|epoch|unix\w*|sec|seconds|datum|zeit|fecha)( .*)?")
 _CLOCK = re.compile(r"(?i)(\d\d?)(?:[:.](\d\d)(?:[:.](\d\d(?:\.\d+)?))?|(?= ?[ap]m)) ?([ap]m)?")
 _MONTH_AND_NUMBER = re.compile(r"(?i)[a-z]{3,9}[-/' ]+\d\d?|\d\d?[- ][a-z]{3,9}")
+_FEW_ROWS = 10
 _CENTURY = 36_525 * DAY
 _SERIAL_EPOCH = 25_569  # 1970 in a spreadsheet's days
 
@@ -67,6 +69,13 @@ def find_time_columns(columns: Sequence[Column]) -> TimeColumns:
         if steps == {1} or (steps == {-1} and not is_named_id(column)):  # a falling index is left over from sorting
             return {"date": column}
     return {}
+
+
+def unread_time(columns: Sequence[Column]) -> Column | None:
+    """A column that seems to give the time, in a table where none could be read."""
+    stamps = (column for column in columns if column.kind == "text" and is_id(column))
+    stamps = (column for column in stamps if all(re.search(r"\d\D+\d|\d{4}", text) for text in column.values[:100]))
+    return next(stamps, None) or next((column for column in columns if _unit_of(column) in ("year", "day")), None)
 
 
 def given_time_columns(columns: Sequence[Column]) -> TimeColumns:
@@ -118,21 +127,29 @@ def _is_years(column: Column) -> bool:
 
 def _is_named_for_time(column: Column) -> bool:
     """Numbers that are all distinct, such as years or seconds; or that are dates, such as 20240131."""
-    if column.kind != "number" or not (DATE_NAME.search(column.name) or name_words(column) in _TIME_NAMES):
+    name, count = name_words(column), column.table.count
+    is_named = bool(DATE_NAME.search(column.name)) or name in _TIME_NAMES
+    if not (is_named or _MAYBE_TIME.fullmatch(name)) or column.kind == "empty":
         return False
-    return len(column.values) == column.table.count or _compact_dates(column) is not None
+    if _compact_dates(column) is not None:
+        return True
+    if column.kind != "number" or len(column.values) < count:
+        return False
+    steps = np.diff(np.sort(column.numbers()))  # `t` may be a temperature, but that would not be evenly spaced
+    return is_named or (count > _FEW_ROWS and np.isclose(steps, np.median(steps), 0.05, 0).mean() >= MOSTLY)
 
 
 def _is_sorted(values: np.ndarray) -> bool:
     return bool((np.diff(values) >= 0).all() or (np.diff(values) <= 0).all())
 
 
-def read_times(columns: TimeColumns, expects_dates: bool = False) -> Times:
+def read_times(columns: TimeColumns, expects_dates: bool = False, as_written: bool = False) -> Times:
+    """`as_written` takes each cell alone, with no regard to what the rest of its column suggests."""
     for column in columns.values():
         if column.missing[column.codes()].any():
             raise NnspecError(f"{column.cell(column.missing)} is missing, so this row has no place in the series")
     if set(columns) == {"year"} or "date" in columns:
-        times = _read_column(next(iter(columns.values())), expects_dates)
+        times = _read_column(next(iter(columns.values())), expects_dates, as_written)
     else:
         times = Times([_calendar_dates(columns)])
     clock = [_SECONDS[unit] * _part(unit, columns[unit]) for unit in ("hour", "minute", "second") if unit in columns]
@@ -174,13 +191,13 @@ def _part(unit: str, column: Column) -> np.ndarray:
     return values[column.codes()]
 
 
-def _read_column(column: Column, expects_dates: bool) -> Times:
+def _read_column(column: Column, expects_dates: bool, as_written: bool) -> Times:
     if column.kind == "date":
-        return _read_dates(column)
+        return _read_dates(column, as_written)
+    if not as_written and (dates := _compact_dates(column)) is not None:
+        return Times([dates])
     if column.kind == "text":
         return Times([HOUR * _part("hour", column)], are_dates=False)
-    if (dates := _compact_dates(column)) is not None:
-        return Times([dates])
     numbers = column.numbers()
     if column.is_dates or (expects_dates and column.may_be_serial_dates):
         return Times([(DAY * (numbers - _SERIAL_EPOCH)).round()], unit=DAY, origin=-DAY * _SERIAL_EPOCH)
@@ -191,14 +208,23 @@ def _read_column(column: Column, expects_dates: bool) -> Times:
 
 
 def _compact_dates(column: Column) -> np.ndarray | None:
-    """Such as 202401 or 20240131."""
-    if not all(re.fullmatch(r"(1[7-9]|2[01])\d\d(\d\d){1,2}", text) for text in column.texts):
-        return None
-    dates = np.array([read_date(f"{text[:4]}-{text[4:6]}-{text[6:] or '01'}", False) for text in column.texts], float)
-    return None if np.isnan(dates).any() else dates[column.codes()]
+    """Such as 202401, 20240131, 2024013123, 2024.01, 01.2024 or 01/24, which are dates only under a fitting name."""
+    dates = []
+    for text in column.texts:
+        if found := re.fullmatch(r"((?:1[7-9]|2[01])\d\d)(\d\d)(\d\d)?((?:\d\d){1,3})?", text):
+            text = f"{found[1]}-{found[2]}-{found[3] or '01'}T{found[4] or '00'}"
+        elif found := re.fullmatch(r"((?:19|20)\d\d)\.(\d\d?)", text):
+            text = f"{found[1]}-{found[2].ljust(2, '0')}"
+        elif found := re.fullmatch(r"(\d\d?)(?:/(\d\d)|\.((?:19|20)\d\d?))", text):  # as a number, 10.2020 is 10.202
+            text = f"1/{found[1]}/{found[2] or found[3].ljust(4, '0')}"
+        if not found or (date := read_date(text, True)) is None:
+            return None
+        dates.append(date)
+    times = np.array(dates)[column.codes()]
+    return _in_one_century(times) if "/" in column.texts[0] else times
 
 
-def _read_dates(column: Column) -> Times:
+def _read_dates(column: Column, as_written: bool) -> Times:
     codes = column.codes()
     orders = [column.format.dates == "day_first"] if column.format.dates else [True, False]
     if all(text[:4].isdigit() for text in column.texts):
@@ -211,7 +237,7 @@ def _read_dates(column: Column) -> Times:
     readings = [reading[codes] for reading in valid[: 1 + (not np.array_equal(valid[0], valid[-1], equal_nan=True))]]
     if all(map(_MONTH_AND_NUMBER.fullmatch, column.values)) and (days := _days_without_year(readings[0])) is not None:
         return Times([days], are_dates=False)
-    if not any(re.search(r"\d{4}", text) for text in column.values):
+    if not as_written and not any(re.search(r"\d{4}", text) for text in column.values):
         readings = list(map(_in_one_century, readings))
     if not np.array_equal(readings[0].argsort(kind="stable"), readings[-1].argsort(kind="stable")):
         message = f"{column.cell(valid[0] != valid[-1])} may have the day or the month first"

@@ -8,12 +8,12 @@ from nnspec.data.fields import Field, computed, fits_in_memory, whole
 from nnspec.data.parts import Part, Provenance, counted, listed
 from nnspec.data.series.spacing import Spacing
 from nnspec.data.series.timeline import Timeline
-from nnspec.data.series.times import TimeColumns, find_time_columns, given_time_columns
+from nnspec.data.series.times import TimeColumns, find_time_columns, given_time_columns, unread_time
 from nnspec.data.tables.columns import Columns
 from nnspec.data.tables.sampling import select, shaped, with_targets
 from nnspec.data.tables.schema import Schema, offsets
 from nnspec.data.tables.training import TableFit
-from nnspec.errors import NnspecError
+from nnspec.errors import AmbiguousDataError, NnspecError
 
 _LEAST_PRESENT = 0.25  # of a window's rows, for the rest to be filled in
 
@@ -26,7 +26,8 @@ def split_in_order(fit: TableFit) -> tuple[Schema, dict[str, Part]]:
     for column in list(time.values())[:1]:
         fit.roles.unused[column] = "orders the rows" + (f", with {listed(names[1:])}" if names[1:] else "")
     gaps = settings.gaps or (earlier and ("fill" if earlier.fills_gaps else "skip" if earlier.step else "ignore"))
-    timeline = Timeline(count, time, None, gaps != "ignore", fit.warnings)
+    as_written = bool(earlier and earlier.sorts_as_written and not settings.time)
+    timeline = Timeline(count, time, None, gaps != "ignore", fit.warnings, as_written)
 
     window, held = settings.window or 0, min(count - 1, round(count * settings.validation_fraction))
     if 0 < held < window + settings.horizon:
@@ -42,7 +43,7 @@ def split_in_order(fit: TableFit) -> tuple[Schema, dict[str, Part]]:
     schema, rows = fit.fit(train, validation, indicators=fills_gaps)
     spacing = vars(timeline.spacing) if timeline.spacing else {}
     schema = replace(schema, window=window, horizon=settings.horizon, fills_gaps=fills_gaps, **spacing)
-    schema = replace(schema, time=next(iter(names), None), time_parts=tuple(zip(time, names)))
+    schema = replace(schema, time=next(iter(names), None), time_parts=() if as_written else tuple(zip(time, names)))
     parts = {name: _windows(schema, timeline, rows, span, fit.warnings) for name, span in spans.items()}
     return schema, {name: shaped(part, schema, fit.request) for name, part in parts.items()}
 
@@ -52,7 +53,11 @@ def _time_columns(fit: TableFit) -> TimeColumns:
         return given_time_columns([fit.columns.named(name) for name in fit.settings.time])
     if fit.earlier and ((stored := _stored_time(fit.earlier, fit.columns)) or not fit.earlier.time):
         return stored
-    return find_time_columns(fit.roles.candidates)
+    found = find_time_columns(fit.roles.candidates)
+    if not found and (column := unread_time(fit.roles.candidates)):
+        help = "see that the oldest comes first, or write dates as 2024-01-31, or name the columns with `time`"
+        fit.warnings.append(f"{column.title} does not order the rows, so they are taken in the order given; {help}")
+    return found
 
 
 def _stored_time(schema: Schema, columns: Columns) -> TimeColumns:
@@ -68,7 +73,7 @@ def all_windows(schema: Schema, columns: Columns, rows: Part, warnings: list[str
     if schema.time and not time and columns.table.separator:
         warnings.append(f"{rows.origin.name} has no column {schema.time!r}, so its rows are taken in the order given")
     spacing = Spacing(schema.step, schema.closed, schema.holidays, schema.has_dates) if schema.step else None
-    timeline = Timeline(len(rows.rows), time, spacing, False, warnings)
+    timeline = Timeline(len(rows.rows), time, spacing, False, warnings, schema.sorts_as_written)
     return _windows(schema, timeline, rows, range(len(rows.rows)), warnings, past_end=not rows.targets)
 
 
@@ -104,7 +109,7 @@ def _windows(
         gap = timeline.gap(slice(span.start, span.stop))
         if not usable[-1] if past_end else not usable.any():
             help = "add the missing rows; or train with  gaps = fill  or  gaps = ignore  in data, or a shorter window"
-            raise NnspecError(f"{source}: the last window of {window} rows would span {gap}", help)
+            raise AmbiguousDataError(f"{source}: the last window of {window} rows would span {gap}", help)
         if skipped := np.count_nonzero(~usable):
             warnings.append(f"{source}: left out {counted(skipped, 'window')} with missing rows, as at {gap}")
         if filled := np.count_nonzero(present[usable] < window):

@@ -5,22 +5,32 @@ from datetime import UTC, datetime
 
 _MONTHS = "january february march april may june july august september october november december".split()  # noqa: SIM905
 _TIME = (
-    r"(?:[ T,]+(?P<hour>\d\d?)(?P<rest>:\d\d(?::\d\d(?:[.,]\d+)?)?) ?(?P<half>[ap]m)? ?(?P<zone>z|utc|[-+][\d:]+)?)?"
+    r"(?:[ T,:_]+BARE(?P<hour>\d\d?)(?:(?P<tick>[-:.]?)(?P<minute>\d\d)(?:(?P=tick)(?P<seconds>\d\d(?:[.,]\d+)?))?)?"
+    r" ?(?P<half>[ap]m)? ?(?:(?P<zone>z|utc|gmt|[-+][\d:]+)|(?P<summer>[a-z]{1,2}dt|[a-z]est|bst)|[a-z]{2,3}t)?)?"
+)
+_HAS_MINUTES = r"(?=\d\d?(?:[:.]\d\d| ?[ap]m))"
+_YEAR_FIRST = (  # only after these can plain digits be nothing but a time
+    r"(?P<year>\d{4})(?P<mark>[-/.])(?P<month>\d\d?)(?P=mark)(?P<day>\d\d?)",
+    r"(?P<year>[12]\d{3})(?P<month>\d\d)(?P<day>\d\d)(?=[ T_])",
 )
 _WEEKDAY = r"(?:(?:mon|tue|wed|thu|fri|sat|sun)[a-z]{0,6}\.?,? )?"
+_YEAR_LAST = re.compile(r"(?i)^([a-z ]+ \d\d?) (\d\d:.+) (\d{4})$")  # as in Fri Jan 1 09:30:00 2021
 _FORMS = [
-    re.compile(_WEEKDAY + form + _TIME, re.IGNORECASE)
+    re.compile(_WEEKDAY + form + _TIME.replace("BARE", "" if form in _YEAR_FIRST else _HAS_MINUTES), re.IGNORECASE)
     for form in (
-        r"(?P<year>\d{4})(?P<mark>[-/.])(?P<month>\d\d?)(?P=mark)(?P<day>\d\d?)",
+        *_YEAR_FIRST,
         r"(?P<year>[12]\d{3})(?:[-/M](?P<month>\d\d)|[- ]?Q(?P<quarter>[1-4]))",
         r"(?P<first>\d\d?)(?P<mark>[-/.])(?P<second>\d\d?)(?P=mark)(?P<year>\d{4}|\d\d)",
-        r"(?P<month>\d\d?)/(?P<year>[12]\d{3})",
+        r"(?P<month>\d\d?)[-/](?P<year>[12]\d{3})",
         r"(?:(?P<day>\d\d?)[-. ]+)?(?P<name>[a-z]{3,9})[-., ]+(?P<year>\d{4}|(?(day)\d\d|\d{4}))",
         r"(?P<name>[a-z]{3,9})[-/' ]+(?P<year>\d\d?)",
         r"(?P<year>\d\d?|\d{4})[- ](?P<name>[a-z]{3,9})(?:[- ](?P<day>\d\d?))?",
         r"Q(?P<quarter>[1-4])[-/ ]?(?P<year>[12]\d{3})",
         r"(?P<year>[12]\d{3})[- ]?W(?P<week>\d\d?)",
-        r"(?P<name>[a-z]{3,9})\.? (?P<day>\d\d?),? (?P<year>\d{4})",
+        r"(?P<name>[a-z]{3,9})\.?[-/ ](?P<day>\d\d?)(?:st|nd|rd|th)?,?[-/ ](?P<year>\d{4}|\d\d)",
+        r"(?P<day>\d\d?)(?:st|nd|rd|th)?[/ ]?(?P<name>[a-z]{3,9})[/ ]?(?P<year>\d{4}|\d\d)",
+        r"(?P<name>[a-z]{3,9})(?P<year>[12]\d{3})",
+        r"(?P<year>\d{4})[年년] ?(?P<month>\d\d?)[月월](?: ?(?P<day>\d\d?)[日일])?",
     )
 ]
 
@@ -43,8 +53,9 @@ def month_number(name: str) -> int:
 
 
 def _moment(cell: str, day_first: bool) -> datetime | None:
-    if len(cell) in (10, 19) and cell[4] == cell[7] == "-":
+    if len(cell) in (10, 19) and cell[4] == cell[7] == "-" and cell[13:14] in ("", ":"):
         return datetime.fromisoformat(cell)
+    cell = _YEAR_LAST.sub(r"\1 \3 \2", cell)
     match = next(filter(None, (form.fullmatch(cell) for form in _FORMS)), None)
     if not match:
         return None
@@ -61,6 +72,8 @@ def _moment(cell: str, day_first: bool) -> datetime | None:
     hour = int(found.get("hour", 0))
     if "half" in found:
         hour = hour % 12 + (12 if found["half"] == "pm" else 0)
-    zone = found.get("zone", "").replace("utc", "z").upper()
+    # A zone's name is ambiguous, and only whether it is summer time matters to the order.
+    zone = "+01" if "summer" in found else re.sub("z|utc|gmt", "Z", found.get("zone", ""))
+    clock = f"{hour:02}:{found.get('minute', '00')}:{found.get('seconds', '00')}"
     day = int(found.get("day", 1))
-    return datetime.fromisoformat(f"{year:04}-{month:02}-{day:02}T{hour:02}{found.get('rest', '')}{zone}")
+    return datetime.fromisoformat(f"{year:04}-{month:02}-{day:02}T{clock}{zone}")

@@ -10,8 +10,11 @@ from nnspec.data.tables.columns import MOSTLY, Column
 _ROW_NUMBER = re.compile(r"(?i)|idx|index|level_0|__index_level_\d+__|unnamed: 0(\.\d+)?|row( ?n\w*)?|#")
 _ID = re.compile(r"(?i:(.*[ _.-])?(id|uuid))|.*[a-z](Id|ID)")
 _NUMBERED = re.compile(r"(.* )?(no|nr|num|number|serial|key|record|obs|case)")
-_WHO = "subject|subj|patient|participant|person|individual|speaker|student|donor|volunteer|animal|customer|client|user"
-_SUBJECT = re.compile(rf"({_WHO}|employee|member)( ?(id|no|nr|num|number|code|name))?")
+_WHO = (
+    "subject|subj|patient|participant|respondent|person|individual|speaker|student|donor|volunteer|employee|member"
+    "|customer|client|user|animal|mouse|rat"
+)
+_SUBJECT = re.compile(rf"({_WHO})( ?(id|no|nr|nbr|num|number|code|key|name))?|id|pid|ptid|uid|mrn|usubjid|sub ?id")
 _SURELY_PEOPLE = ("patient", "participant", "speaker")
 _CONTACT = re.compile(r"(.* )?(e ?mail( address)?|(tele)?phone( no| number)?|ssn|iban|passport( no| number)?)")
 _NAME = re.compile(r"(first|last|given|family|full|sur)? ?name|((home|street|ip) )?address")
@@ -19,7 +22,19 @@ _PERSONAL_VALUE = re.compile(
     r"[^@\s]+@[^@\s]+\.\w+"  # e-mail
     r"|\+\d[\d ()./-]{7,}|\(?\d{3}\)?[ .-]\d{2,3}[ .-]\d{4}"  # telephone, social security
     r"|\d{1,3}(\.\d{1,3}){3}"  # IP
-    r"|\d+\w? .+ (?i:st|street|rd|road|ave|avenue|lane|drive|blvd)\b.*"
+    r"|\d{4}([ -]\d{4}){3}|[A-Z]{2}\d\d( ?[A-Z\d]{4})( ?\d{4}){2}[ \d]*"  # payment card, IBAN
+    r"|(?!\d (?i:wheel|lane|way))\d+\w? .+ (?i:st|street|rd|road|ave|avenue|lane|drive|blvd)\b.*"
+)
+_ROLE = re.compile(
+    rf"(.* )?({_WHO}|owner|doctor|physician|surgeon|nurse|teacher|author|driver|manager|agent|rep|contact|by)( name)?"
+)
+_FULL_NAME = re.compile(r"[^\W\d]{2,}[.,]?( [^\W\d][\w.'-]*){1,3}")
+_STARTS_A_NAME = re.compile(  # titles, and given names that are common somewhere
+    r"(?i)(.+, )?(dr|mr|mrs|ms|miss|prof|aisha|ahmed|alex|ali|alice|amit|ana|andrea|andrew|ann[ae]?|antonio|barbara"
+    r"|ben|bob|brian|carlos|carol|charles|chris|daniel|david|elena|elizabeth|emily|emma|eva|fatima|frank|george|hans"
+    r"|helen|ivan|jack|james|jan|jane|jean|jennifer|jessica|john|jose|joseph|juan|julia|karen|kevin|laura|li|linda"
+    r"|lisa|luis|maria|marie|mark|mary|michael|mohamm[ae]d|muhammad|olga|olivia|omar|patricia|paul|peter|priya|rahul"
+    r"|richard|robert|sarah?|sofia|sophie|stephen|steven|susan|thomas|tom|wei|william|yuki)\b"
 )
 _CODED_VALUE = re.compile(r"[^\W\d]*[ _#-]?\d+")  # such as P017
 _FEW_SUBJECTS, _MANY_VALUES = 5, 50
@@ -62,10 +77,11 @@ def is_id(column: Column) -> bool:
     if counts_up or span == len(distinct) == len(values):
         return True
     is_grid = span > len(distinct) and np.ptp(np.diff(distinct)) == 0
-    if 50 * repeats > len(values) or is_grid or "year" in name_words(column):
+    is_numbered = bool(_NUMBERED.fullmatch(name_words(column)))
+    if 50 * repeats > len(values) or (is_grid and not is_numbered) or "year" in name_words(column):
         return False  # a measurement, a grid of settings, or a time
     by_chance = len(values) + span * math.expm1(-len(values) / span)
-    return by_chance >= _IMPROBABLE * max(1, repeats) or bool(_NUMBERED.fullmatch(name_words(column)))
+    return by_chance >= _IMPROBABLE * max(1, repeats) or is_numbered
 
 
 def is_personal(text: str) -> bool:
@@ -89,8 +105,16 @@ def is_subject(column: Column) -> bool:
 
 
 def is_names(column: Column) -> bool:
-    is_named = column.kind == "text" and bool(_NAME.fullmatch(name_words(column)))
-    return is_named and len(column.values) >= 2 * _FEW_SUBJECTS
+    """Of people: by the header, or by values in the form of names, of which the header or some values show it."""
+    if column.kind != "text" or len(column.values) < _FEW_SUBJECTS:
+        return False
+    header, values, are_many = name_words(column), column.values[:100], len(column.values) >= 2 * _FEW_SUBJECTS
+    if are_many and _NAME.fullmatch(header):
+        return True
+    names = [value for value in values if _FULL_NAME.fullmatch(value) and value[0].isupper()]
+    known = sum(bool(_STARTS_A_NAME.match(name)) for name in names)
+    are_people = known >= max(3, len(values) / 6) or (are_many and bool(_ROLE.fullmatch(header)))
+    return are_people and 2 * len(names) > len(values)
 
 
 def may_be_group(column: Column) -> bool:

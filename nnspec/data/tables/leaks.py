@@ -28,6 +28,12 @@ def groups_of(columns: Sequence[Column]) -> np.ndarray:
     return groups
 
 
+def group_names(columns: Sequence[Column]) -> set[tuple[str, ...]]:
+    """What each group is called, to compare one table's with another's."""
+    firsts = np.unique(groups_of(columns), return_index=True)[1]
+    return {names for names in zip(*(map(str.casefold, column.labels(firsts)) for column in columns)) if all(names)}
+
+
 def find_group(
     columns: Sequence[Column], target: RawTarget | None, rows: np.ndarray, warnings: list[str]
 ) -> list[Column]:

@@ -12,14 +12,17 @@ from nnspec.data.parts import listed
 from nnspec.data.tables.columns import Column, Columns
 from nnspec.data.tables.numbers import MISSING
 from nnspec.data.target_coding import FEW_CLASSES, number_name
-from nnspec.errors import NnspecError
+from nnspec.errors import AmbiguousDataError, NnspecError
 
 Markers = dict[str, tuple[str, ...]]  # by column
 
 # Runs of nines and their like; a data logger's -200; the ends of 16- and 32-bit integers.
-_CODE = re.compile(r"-9|-?9{2,}[78]?(\.9+|\.25)?|-?(7{3,}|8{3,})|-200|-3276[78]|32767|65535|-?214748364[78]")
+_CODE = re.compile(
+    r"-9|-?9{2,}[78]?(\.9+|\.25)?|-?(7{3,}|8{3,})|-200|-10{3,}|-[1-8]9{3,}|-3276[78]|32767|65535|-?214748364[78]"
+)
 _FILL_VALUE = 1e30  # netCDF and raster files mark gaps with numbers beyond this
 _FAR = 5  # times the range of the other values
+_NO_NUMBER = re.compile(r"(?i)[-\u2013\u2014.*]+|none|nil|missing|unknown|n[./]?[ad]\.?|\\N|nat")
 _REGIONS = {"APAC", "EMEA", "LATAM"}
 
 
@@ -67,13 +70,17 @@ def guessed_markers(
             if column in targets and code not in certain:
                 name = number_name(code)
                 help = f'add  missing = ["NA", {name}]  to data if it is, or  missing = ["NA"]  if it is a real value'
-                raise NnspecError(f"{column.title}: {name} lies apart, and may be a code for a missing value", help)
+                message = f"{column.title}: {name} lies apart, and may be a code for a missing value"
+                raise AmbiguousDataError(message, help)
             users.setdefault(code, []).append(column.name)
         if column.kind == "number":  # new data may have the table's codes in columns that had no gaps here
             low, high = ranges[column]
             codes += [code for code in sorted(certain) if not 2 * low - high <= code <= 2 * high - low]
         if codes:
             markers[column.name] = (*MISSING, *dict.fromkeys(map(number_name, codes)))
+        elif column not in targets and (words := _words_for_no_number(column)):
+            markers[column.name] = (*MISSING, *map(str.lower, words))
+            warnings.append(f"{column.title}: read {listed(words)} as a missing value")
         elif column.kind == "text" and _has_name_na(column):
             markers[column.name] = tuple(marker for marker in MISSING if marker != "na")
             warnings.append(f'{column.title}: read NA as a name like the others; if it is not, add  missing = "NA"')
@@ -106,6 +113,15 @@ def _weighed(values: np.ndarray, counts: np.ndarray) -> Iterator[tuple[float, Ev
             yield code, Evidence.CERTAIN if code >= 9999 or code <= -99 else Evidence.LIKELY
         elif code <= -99 and repeats and (distance > 1 or only_negative):
             yield code, Evidence.LIKELY
+
+
+def _words_for_no_number(column: Column) -> list[str]:
+    """Such as a dash, among many numbers and no other words."""
+    if column.is_plain or len(column.values) <= FEW_CLASSES or column.kind == "date":
+        return []
+    others = np.flatnonzero(column.not_numbers)
+    words = [column.texts[code] for code in others[:10].tolist()]
+    return words if len(words) == len(others) and all(map(_NO_NUMBER.fullmatch, words)) else []
 
 
 def _has_name_na(column: Column) -> bool:

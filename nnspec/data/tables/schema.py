@@ -68,3 +68,8 @@ class Schema:
     has_dates: bool = False  # whether `step` is in seconds
     holidays: bool = False  # whether a few working days may go without a row
     fills_gaps: bool = False
+
+    @property
+    def sorts_as_written(self) -> bool:
+        """A model of release 0.1.0 keeps tied rows in the file's order, and two-digit years within 1969 to 2068."""
+        return bool(self.time and not self.time_parts)

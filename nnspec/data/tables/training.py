@@ -9,15 +9,16 @@ from nnspec.config.request import DataRequest, InputRequest
 from nnspec.data.assembly import Assembly
 from nnspec.data.fields import whole
 from nnspec.data.input_coding import InputCoding
-from nnspec.data.parts import Kind, Part, hold_out, without_copy
+from nnspec.data.parts import Kind, Part, hold_out, listed, without_copy
 from nnspec.data.preprocessing import Preprocessing
 from nnspec.data.tables.columns import Column, Columns
 from nnspec.data.tables.features import FeatureReader, description, fit_category, rounded_range
-from nnspec.data.tables.leaks import SAMPLE_ROWS, copies_of, find_group, groups_of, hold_out_groups
+from nnspec.data.tables.leaks import SAMPLE_ROWS, copies_of, find_group, group_names, groups_of, hold_out_groups
 from nnspec.data.tables.missing import Markers, given_markers, guessed_markers
 from nnspec.data.tables.roles import Roles, target_columns
 from nnspec.data.tables.sampling import read_target, row_samples, select, shaped, with_targets
 from nnspec.data.tables.schema import Feature, Schema, offsets
+from nnspec.data.tables.table import Table
 from nnspec.data.target_fitting import strata
 
 
@@ -79,6 +80,18 @@ class TableFit:
         kind: Kind = "series" if schema.window else "table"
         assembly = Assembly(kind, parts, self.settings, self.request, self._inherited, self.warnings)
         return replace(assembly, schema=schema, scaled=self._scaled, default_normalize=self._normalize, columns=summary)
+
+    def warn_of_shared_groups(self, schema: Schema, table: Table, part: str) -> None:
+        """Of a separate file of validation or test rows."""
+        columns = Columns(table, schema.format).with_missing(schema.missing)
+        others = list(filter(None, map(columns.find, schema.group)))
+        if others and len(others) == len(schema.group):
+            theirs = group_names(others)
+            if shared := len(theirs & group_names([self.columns.named(name) for name in schema.group])):
+                found = (
+                    f"{shared:,} of its {len(theirs):,} values of {listed(schema.group)} are in the training rows too"
+                )
+                self.warnings.append(f"{table.source}: {found}, so the {part} score may be too good")
 
     def _by_column(self, input: InputRequest) -> bool:
         """Whether each column is a quantity of its own, as against ids or the pixels of an image."""
