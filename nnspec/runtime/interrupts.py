@@ -1,4 +1,4 @@
-"""Ctrl-C, SIGTERM and SIGHUP: they must not be lost, nor fall between a change to the weights and the note of it."""
+"""Ctrl-C, SIGTERM and the like: they must not be lost, nor fall between a change to the weights and the note of it."""
 
 import signal
 import sys
@@ -9,7 +9,8 @@ from contextlib import contextmanager
 from types import FrameType
 from typing import Any
 
-TERMINATIONS = (signal.SIGTERM, signal.SIGHUP)  # from Docker, Slurm or an MPI launcher; from a terminal that closes
+# From Docker, Slurm or an MPI launcher; from a terminal that closes; from a scheduler whose time limit is near.
+TERMINATIONS = (signal.SIGTERM, signal.SIGHUP, signal.SIGUSR1, signal.SIGUSR2, signal.SIGXCPU)
 STOPS = (signal.SIGINT, *TERMINATIONS)
 RESEND_SECONDS = 0.01
 SignalHandler = Callable[[int, FrameType | None], Any]

@@ -59,7 +59,7 @@ def opened(
 ) -> Iterator[tuple[Path, Checkpoint | None]]:
     """The run's folder, and the checkpoint to go on from. Only the leading rank touches the folder.
 
-    Meanwhile SIGTERM and SIGHUP raise SystemExit, so that the run is saved. Other ranks pass them on to the leader.
+    Meanwhile SIGTERM and the like raise SystemExit, so that the run is saved. Other ranks pass them on to the leader.
     """
 
     def terminate(number: int, frame: object) -> None:

@@ -137,7 +137,7 @@ def test_killed_at_random_moments_and_resumed_it_ends_the_same():
 
 
 @posix
-@pytest.mark.parametrize("number", [signal.SIGINT, signal.SIGTERM, signal.SIGHUP])
+@pytest.mark.parametrize("number", [signal.SIGINT, signal.SIGTERM, signal.SIGHUP, signal.SIGUSR1])
 def test_a_signal_saves_and_the_folder_is_locked_until_then(number):
     spec = write_run(NOISY, "epochs = 1000000")
     with launch(
