@@ -76,7 +76,8 @@ def without_copy(request: DataRequest, settings: DataSettings) -> DataRequest:
 def hold_out(count: int, fraction: float, seed: int, strata: Field | None) -> dict[str, np.ndarray]:
     """Splits at random. Each stratum gives its share, and keeps at least one row for training."""
     groups = np.zeros(count, int) if strata is None else whole(strata).ravel()
-    _, groups, sizes = np.unique(groups, return_inverse=True, return_counts=True)
+    values, sizes = np.unique(groups, return_counts=True)
+    groups = values.searchsorted(groups)  # far quicker than `return_inverse`
     quotas = np.floor(sizes * fraction).astype(int)
     remainders = np.where(quotas + 1 < sizes, sizes * fraction - quotas, -1)
     rounded_up = np.argsort(-remainders, kind="stable")[: max(0, round(count * fraction) - quotas.sum())]
