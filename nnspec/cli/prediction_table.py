@@ -13,7 +13,7 @@ from nnspec.model import Model
 from nnspec.runtime.predictions import Answers
 
 Columns = tuple[Iterable[str], Iterable[Iterable[Any]]]  # their titles, and each sample's cells
-_FORMULA = re.compile(r"(?![+-]?(\d+\.?\d*|\.\d+)([eE][+-]?\d+)?\Z)(\s*[=+\-@]|\t)")  # but not a number
+_FORMULA = re.compile(r"(?![+-]+\Z|[+-]?(\d+\.?\d*|\.\d+)([eE][+-]?\d+)?\Z)(\s*[=+\-@]|\t)")  # but no number or sign
 
 
 def write_table(stream: IO[str], model: Model, pieces: Iterable[Answers], layers: bool, delimiter: str = ",") -> None:

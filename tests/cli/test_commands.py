@@ -180,3 +180,9 @@ def test_help_imports_nothing_heavy():
         "import sys, nnspec.cli; print(*{'numpy', 'numba', 'llvmlite', 'pyarrow', 'PIL', 'lark'} & set(sys.modules))"
     )
     assert subprocess.check_output([sys.executable, "-c", script], text=True).strip() == ""
+
+
+def test_classes_that_are_bare_signs_are_written_as_they_are():
+    data = write_table(np.array(["+", "-", "++"])[blobs(90)[1]])
+    assert command("train", saved(spec(CLASSIFIER, "optimizer = adam(0.05)", data=data))).status == 0
+    assert {row[1] for row in table(command("predict", "runs/net", "table.csv"))[1:]} == {"+", "-", "++"}

@@ -140,3 +140,9 @@ def test_a_checkpoint_settles_ambiguous_data_in_python(table, tmp_path):
     with pytest.raises(NnspecError, match="may be a code"):
         model.fit()
     assert len(model.train(tmp_path / "run", resume=True).history) == 2
+
+
+def test_a_class_that_reads_as_missing_names_its_key(table):
+    path = table(x=X, y=["null", "walk", "run"] * 40)
+    assert warned(prepare(path, target="y"), 'if it is a class, add  missing = ""')
+    assert prepare(path, target="y", missing=("",)).preprocessing.targets["y"].classes == ("null", "run", "walk")

@@ -84,6 +84,9 @@ def guessed_markers(
         elif column.kind == "text" and _has_name_na(column):
             markers[column.name] = tuple(marker for marker in MISSING if marker != "na")
             warnings.append(f'{column.title}: read NA as a name like the others; if it is not, add  missing = "NA"')
+        elif column.kind == "text" and column in targets and not column.is_boolean:
+            for word in (text for text in column.texts if text.lower() in ("na", "null", "nan")):
+                warnings.append(f'{column.title}: read {word} as a missing value; if it is a class, add  missing = ""')
     for code, names in users.items():
         read = f"{table.source}: read {number_name(code)} as a missing value in {listed(names, 5)}"
         warnings.append(f'{read}; if it is a real value, add  missing = "NA"')
