@@ -36,7 +36,7 @@ class Machine:
     packing: float = 0.5  # to copy one value into a panel
     pairing: float = 0.12  # to round one value into a pair
     pairing_far: float = 0.8  # the same, for weights that come from main memory
-    far: int = 8 * 1024 * 1024  # weights larger than this do
+    far: int = 8 * 1024 * 1024  # more than a thread can keep in the shared cache
     bytes_per_cycle: int = 16  # of weights that are too large for one core's cache
     aliasing: int = 1024  # addresses that lie a multiple of this apart crowd into a few sets of the cache
     prefetch_reach: int = 128 * 1024  # how far a core's prefetcher runs on past the end of a buffer

@@ -120,9 +120,10 @@ def _samples_wanted(nest: Nest, machine: Machine) -> int:
 
 
 def _may_join(loop: BatchLoop, wanted: BatchLoop, machine: Machine) -> bool:
-    """Not if the larger chunk would push the other's samples out of the cache."""
+    """Not if the larger chunk would push the other's samples out of a core's cache; or, if theirs is much like its own,
+    out of the shared cache."""
     smaller, larger = sorted((loop, wanted), key=lambda each: each.size)
     if loop.batch != wanted.batch:
         return False
-    fits = larger.size * smaller.footprint <= machine.level2
-    return fits or smaller.size == larger.size or smaller.footprint <= 2 * larger.footprint
+    room = machine.far if smaller.footprint <= 2 * larger.footprint else machine.level2
+    return smaller.size == larger.size or larger.size * smaller.footprint <= room
