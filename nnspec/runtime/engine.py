@@ -6,7 +6,7 @@ import logging
 import math
 from collections.abc import Callable, Hashable, Iterable, Mapping
 from dataclasses import replace
-from typing import Any, TypeVar
+from typing import TypeVar, cast
 
 import numpy as np
 
@@ -35,7 +35,7 @@ class Engine:
         self.network, self.backend = network, backend
         self.precision = FLOAT32
         self.has_slots = False  # whether an optimizer has left anything in its variables
-        self._compiled: dict[Hashable, Any] = {}
+        self._compiled: dict[Hashable, object] = {}
         self._constants: Arrays = {}
         for name, parameter in network.parameters.items():
             self.write({name: weights[name] if name in weights else parameter.initial(seed)})
@@ -54,7 +54,7 @@ class Engine:
         if key not in self._compiled:
             with interruptible():
                 self._compiled[key] = build()
-        return self._compiled[key]
+        return cast(T, self._compiled[key])
 
     def read(self, names: Iterable[str]) -> Arrays:
         return {name: np.asarray(self.backend.read(name), np.float32, order="C") for name in names}
