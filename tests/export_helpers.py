@@ -55,7 +55,7 @@ def interpreted(model, inputs):
     backend, network = Interpreter(), model.network
     for name, value in model.state.items():
         backend.write(name, value)
-    program = backend.compile(Program(network.trace(network.feeds(len(next(iter(inputs.values()))))).outputs))
+    program = backend.compile(Program(network.trace(network.placeholders(len(next(iter(inputs.values()))))).outputs))
     return [output[0] for output in program({name: value[None] for name, value in inputs.items()}).values()]
 
 

@@ -31,5 +31,5 @@ def forward(network, x, weights=None):
         backend.write(name, (weights or {}).get(name, parameter.initial(0)))
     (given,) = network.inputs
     x = np.reshape(x, (-1, *given.shape))
-    program = backend.compile(Program(network.trace(network.feeds(len(x))).outputs))
+    program = backend.compile(Program(network.trace(network.placeholders(len(x))).outputs))
     return program({given.name: x[None]})["output"][0]

@@ -7,7 +7,7 @@ from nnspec.ir.autodiff import gradient
 from nnspec.ir.program import Program
 from nnspec.ir.reductions import einsum, mean, total
 from nnspec.ir.scalar import erf, relu, sigmoid, sqrt, tanh, where
-from nnspec.ir.sources import feed, iota, state, store, table, uniform, variable
+from nnspec.ir.sources import iota, placeholder, row_source, state, store, uniform, variable
 from nnspec.ir.types import Batch, DType
 from nnspec.ir.views import concat, gather, reshape, split, transpose
 from nnspec.ir.windows import Slide
@@ -19,8 +19,8 @@ class RandomGraph:
         self.widths = widths
         self.batch = Batch(batch or self.pick(1, 2, 3, 4, 6, 8, 15, 17))
         self.weights = {}
-        self.rows = feed("rows", (self.batch,))
-        self.keys = feed("keys", (self.batch,))
+        self.rows = placeholder("rows", (self.batch,))
+        self.keys = placeholder("keys", (self.batch,))
         self.live = self.rows > -1
         self.data = {}
 
@@ -37,7 +37,7 @@ class RandomGraph:
 
     def source(self, values):
         self.data["x"] = values
-        return gather(table("x", values.shape[1:], DType(values.dtype.name)), relu(self.rows))
+        return gather(row_source("x", values.shape[1:], DType(values.dtype.name)), relu(self.rows))
 
     def window(self, x, pooling=False):
         slides, padding = [], []
@@ -133,7 +133,7 @@ class RandomGraph:
         for weight in self.weights:
             momentum = variable(f"{weight.op.name}.momentum", weight.shape)
             updates[momentum] = momentum * 0.9 + gradient(loss, weight)
-            updates[weight] = weight - updates[momentum] * feed("lr", ())
+            updates[weight] = weight - updates[momentum] * placeholder("lr", ())
         return Program({"loss": loss, "logits": logits, "count": total(self.live)}, updates)
 
     def arrays(self, steps):

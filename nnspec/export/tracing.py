@@ -42,7 +42,7 @@ Rule = Callable[[Site], Tensor | None]  # gives the step as a format's own layer
 def trace(contents: Contents, rules: Mapping[str, Rule]) -> Program:
     """`rules` are by the kind of step. Any other step, such as a user's own layer, stays as it composed itself."""
     network, preprocessing = contents.network, contents.preprocessing
-    inputs = network.feeds(ANY_BATCH)
+    inputs = network.placeholders(ANY_BATCH)
     for name, x in inputs.items():
         with originating(Origin(name)):
             inputs[name] = _scaled(name, x, preprocessing.inputs[name])

@@ -11,7 +11,7 @@ import numpy as np
 
 from nnspec.argument_types import Needs, NonNegative, Rate
 from nnspec.ir.scalar import relu, sqrt
-from nnspec.ir.sources import feed, variable
+from nnspec.ir.sources import placeholder, variable
 from nnspec.ir.tensor import Tensor
 
 ByStep = Callable[[np.ndarray], np.ndarray]
@@ -44,7 +44,7 @@ class Update:
     def by_step(self, name: str, formula: ByStep) -> Tensor:
         """A number that depends only on the step's count, from 1."""
         self.scalars[name] = formula
-        return self.feeds.setdefault(name, feed(name, ()))
+        return self.feeds.setdefault(name, placeholder(name, ()))
 
 
 def sgd(
@@ -128,6 +128,6 @@ OPTIMIZERS: dict[str, Callable[..., Tensor]] = {"sgd": sgd, "adam": adam, "adamw
 
 def slot_count(optimizer: str, arguments: Mapping[str, Any]) -> int:
     """How many arrays the optimizer keeps beside each weight."""
-    update = Update("weight", variable("weight", (1,)), feed("gradient", (1,)))
+    update = Update("weight", variable("weight", (1,)), placeholder("gradient", (1,)))
     OPTIMIZERS[optimizer](update, **arguments)
     return len(update.slots)

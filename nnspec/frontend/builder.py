@@ -12,7 +12,7 @@ from nnspec.frontend.values import unknown
 from nnspec.graph.network import NetworkInput
 from nnspec.graph.nodes import LayerNode
 from nnspec.graph.tracer import Tracer
-from nnspec.ir.sources import feed
+from nnspec.ir.sources import placeholder
 from nnspec.ir.types import BOOL, INT32, Batch, Shape
 from nnspec.layers.scope import StepError, Training
 from nnspec.layers.shapes import features_last, shown_shape
@@ -41,7 +41,9 @@ class Builder:
     def given(self, step: LayerNode) -> LayerNode:
         """A step whose shape is given, and not worked out."""
         if step.shape:
-            self._tracer.tensors[step.name] = features_last(NetworkInput(step.name, step.shape, step.ids).feed(_BATCH))
+            self._tracer.tensors[step.name] = features_last(
+                NetworkInput(step.name, step.shape, step.ids).placeholder(_BATCH)
+            )
         return replace(step, description=f"{self._where(step.span)}: input {step.name}: {list(step.shape)}")
 
     def built(self, step: LayerNode) -> LayerNode:
@@ -50,7 +52,7 @@ class Builder:
             raise unknown()
         if not all(source.shape for source in inputs) or {step.owner, *step.ties} & self._unbuilt_owners:
             raise unknown()
-        start = feed("", ()).serial
+        start = placeholder("", ()).serial
         try:
             _check_ids(step, inputs)
             y, scope = self._tracer.apply(step)
@@ -79,7 +81,9 @@ class Builder:
         )
 
     def _traits_in_training(self, step: LayerNode, start: int) -> dict[str, bool]:
-        tracer = Tracer(self._steps, Training(feed("live", (_BATCH,), BOOL), feed("keys", (_BATCH,), INT32)))
+        tracer = Tracer(
+            self._steps, Training(placeholder("live", (_BATCH,), BOOL), placeholder("keys", (_BATCH,), INT32))
+        )
         tracer.state.variables = self._tracer.state.variables
         tracer.tensors = {name: self._tracer.tensors[name] for name in (*step.inputs, step.sequence) if name}
         try:

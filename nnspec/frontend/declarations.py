@@ -13,7 +13,7 @@ from nnspec.frontend.flow import Flow
 from nnspec.frontend.naming import check_name, duplicate
 from nnspec.graph.nodes import LayerNode, Result
 from nnspec.ir.sources import MAX_ROWS
-from nnspec.ir.tensor import Shape
+from nnspec.ir.types import Shape
 from nnspec.layers import LAYERS
 from nnspec.syntax import limits, tree
 from nnspec.syntax.diagnostics import error

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Sequence
 
 from nnspec.graph.nodes import LayerNode
-from nnspec.ir.tensor import Shape
+from nnspec.ir.types import Shape
 from nnspec.layers.shapes import extent, feature_count
 from nnspec.syntax import tree
 from nnspec.syntax.diagnostics import Label, SpecError, error

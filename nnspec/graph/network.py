@@ -12,7 +12,7 @@ import networkx as nx
 from nnspec.config.request import DataShapes
 from nnspec.graph.nodes import LayerNode
 from nnspec.graph.tracer import Tracer
-from nnspec.ir.sources import feed
+from nnspec.ir.sources import placeholder
 from nnspec.ir.tensor import Origin, Tensor, originating
 from nnspec.ir.types import FLOAT32, INT32, Batch, DType, Shape
 from nnspec.layers.parameters import Parameter
@@ -40,8 +40,8 @@ class NetworkInput:
     def axes(self) -> Shape:
         return with_time(self.shape, bool(self.ids))
 
-    def feed(self, batch: int) -> Tensor:
-        return feed(self.name, (Batch(batch), *self.axes), self.dtype)
+    def placeholder(self, batch: int) -> Tensor:
+        return placeholder(self.name, (Batch(batch), *self.axes), self.dtype)
 
 
 @dataclass(frozen=True)
@@ -118,8 +118,8 @@ class Network:
         prefixes = tuple(f"{name}." for name in names)
         return frozenset(name for name in self.steps if f"{name}.".startswith(prefixes))
 
-    def feeds(self, batch: int) -> dict[str, Tensor]:
-        return {given.name: given.feed(batch) for given in self.inputs}
+    def placeholders(self, batch: int) -> dict[str, Tensor]:
+        return {given.name: given.placeholder(batch) for given in self.inputs}
 
     def trace(
         self, inputs: Mapping[str, Tensor], training: Training | None = None, substitute: Substitute | None = None

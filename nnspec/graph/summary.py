@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from nnspec.graph.network import Network
 from nnspec.graph.nodes import LayerNode
 from nnspec.graph.receptive_field import receptive_fields
-from nnspec.ir.tensor import Shape
+from nnspec.ir.types import Shape
 from nnspec.layers.parameters import Parameter
 
 

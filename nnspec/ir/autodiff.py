@@ -21,7 +21,7 @@ class Gradient(Op):
 
 
 def gradient(loss: Tensor, source: Tensor) -> Tensor:
-    """The gradient of a scalar with respect to a variable or a feed."""
+    """The gradient of a scalar with respect to a variable or an input."""
     return Tensor(Gradient(), (loss, source), source.shape)
 
 

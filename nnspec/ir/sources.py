@@ -33,7 +33,7 @@ class Input(Op):
     dtype: DType = FLOAT32
 
 
-def feed(name: str, shape: Shape, dtype: DType = FLOAT32) -> Tensor:
+def placeholder(name: str, shape: Shape, dtype: DType = FLOAT32) -> Tensor:
     return Tensor(Input(name, dtype), (), shape)
 
 
@@ -48,7 +48,7 @@ class RowSource(Op):
 MAX_ROWS = 2**31 - 1
 
 
-def table(name: str, row: Shape, dtype: DType = FLOAT32) -> Tensor:
+def row_source(name: str, row: Shape, dtype: DType = FLOAT32) -> Tensor:
     return Tensor(RowSource(name, dtype), (), (MAX_ROWS, *row))
 
 

@@ -6,7 +6,8 @@ import numpy as np
 
 from nnspec.argument_types import Choice, Numbers, Size, WeightsOf
 from nnspec.ir.compositions import linear, one_hot
-from nnspec.ir.tensor import Shape, Tensor
+from nnspec.ir.tensor import Tensor
+from nnspec.ir.types import Shape
 from nnspec.ir.views import gather
 from nnspec.layers.parameters import Init, Initializer, given, table, zeros
 from nnspec.layers.registry import layer

@@ -11,7 +11,7 @@ from typing import Annotated, Any
 import numpy as np
 
 from nnspec.argument_types import Choice, NonNegative, OneOf
-from nnspec.ir.tensor import Shape
+from nnspec.ir.types import Shape
 from nnspec.layers.traits import Traits
 
 Initializer = Callable[["Parameter", "np.random.Generator"], Any]  # gives what broadcasts to the weight's shape

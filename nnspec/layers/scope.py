@@ -8,7 +8,8 @@ from typing import Literal
 
 from nnspec.errors import ShapeError
 from nnspec.ir import sources
-from nnspec.ir.tensor import Shape, Tensor
+from nnspec.ir.tensor import Tensor
+from nnspec.ir.types import Shape
 from nnspec.layers.parameters import Initializer, Parameter, suited
 from nnspec.layers.shapes import KINDS, shown_shape
 from nnspec.layers.windows import Window

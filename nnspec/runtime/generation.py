@@ -10,7 +10,7 @@ from nnspec.graph.network import Network
 from nnspec.ir.program import Program, ancestors, needs, rewrite
 from nnspec.ir.reductions import argmax
 from nnspec.ir.scalar import where
-from nnspec.ir.sources import State, feed, variable
+from nnspec.ir.sources import State, placeholder, variable
 from nnspec.ir.tensor import Origin, Tensor, originating
 from nnspec.ir.types import INT32, Batch, Time
 from nnspec.ir.views import broadcast, reshape
@@ -49,11 +49,11 @@ def _one_symbol(network: Network, capacity: int) -> Program:
     """One time step, whose states are variables. It reads the symbol `given`, or if that is -1, its last choice."""
     shape = (Batch(capacity), Time(1))
     with originating(Origin("generate", "choose the next symbol")):
-        given, last = feed("given", (), INT32), variable("the last symbol", shape, INT32)
+        given, last = placeholder("given", (), INT32), variable("the last symbol", shape, INT32)
         symbol = where(broadcast(given, shape) > -1, given, last)
     logits = network.trace({network.inputs[0].name: symbol}).logits[network.outputs[0].name]
     with originating(symbol.origin):
-        chosen = reshape(argmax(logits + feed("noise", (logits.features,))), shape)
+        chosen = reshape(argmax(logits + placeholder("noise", (logits.features,))), shape)
     carried = {node: needs(node)[0] for node in ancestors([chosen]) if isinstance(node.op, State)}
     numbers = iter(range(len(carried)))
 

@@ -16,7 +16,7 @@ from nnspec.data.splits import SampleBlock
 from nnspec.graph.network import Network, NetworkInput
 from nnspec.ir.reductions import total
 from nnspec.ir.scalar import where
-from nnspec.ir.sources import feed, random_bits, table, variable
+from nnspec.ir.sources import placeholder, random_bits, row_source, variable
 from nnspec.ir.tensor import Origin, Tensor, originating
 from nnspec.ir.types import BOOL, FLOAT32, INT32, UINT8, Batch, DType, Shape
 from nnspec.ir.views import gather
@@ -46,19 +46,24 @@ class Minibatch:
 
     def __init__(self, network: Network, capacity: int, pixels: Collection[str]) -> None:
         with originating(Origin("batch", "gather the batch")):
-            self._rows = feed("rows", (Batch(capacity),), INT32)
-            self.keys, self.live = feed("keys", self._rows.shape, INT32), feed("live", self._rows.shape, BOOL)
+            self._rows = placeholder("rows", (Batch(capacity),), INT32)
+            self.keys, self.live = (
+                placeholder("keys", self._rows.shape, INT32),
+                placeholder("live", self._rows.shape, BOOL),
+            )
             self.inputs = {one.name: self._input(one, one.name in pixels) for one in network.inputs}
 
     def _input(self, given: NetworkInput, is_pixels: bool) -> Tensor:
-        values = gather(table(input_table(given.name), given.axes, UINT8 if is_pixels else given.dtype), self._rows)
+        values = gather(
+            row_source(input_table(given.name), given.axes, UINT8 if is_pixels else given.dtype), self._rows
+        )
         if not is_pixels:
             return values
         scale, shift = (variable(each, (given.shape[0], 1, 1)) for each in scaling_variables(given.name))
         return values * scale + shift
 
     def target(self, name: str, shape: Shape, dtype: DType = FLOAT32) -> Tensor:
-        return gather(table(target_table(name), shape, dtype), self._rows)
+        return gather(row_source(target_table(name), shape, dtype), self._rows)
 
     def total(self, per_sample: Tensor) -> Tensor:
         return total(where(self.live, per_sample, 0))

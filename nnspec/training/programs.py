@@ -16,7 +16,7 @@ from nnspec.ir.autodiff import gradient
 from nnspec.ir.program import Program
 from nnspec.ir.reductions import total
 from nnspec.ir.scalar import minimum, sqrt, where
-from nnspec.ir.sources import Input, feed, variable
+from nnspec.ir.sources import Input, placeholder, variable
 from nnspec.ir.tensor import Origin, Tensor, originating
 from nnspec.ir.types import INT32
 from nnspec.layers.scope import Training
@@ -73,7 +73,7 @@ class Pass:
         scores = Scores(task.objective, self.trace, self.batch)
         with originating(scores.loss.origin):
             self.totals = {"loss": self.batch.total(scores.loss)}
-            self.loss = self.totals["loss"] * feed("share", ())
+            self.loss = self.totals["loss"] * placeholder("share", ())
             self.totals |= {name: self.batch.total(right) for name, right in scores.accuracies().items()}
 
     def gradients(self, names: list[str]) -> dict[Tensor, Tensor]:
@@ -92,7 +92,7 @@ class Learning:
 def learn(gradients: Mapping[Tensor, Tensor], settings: TrainSettings) -> Learning:
     learning = Learning({}, {}, {})
     with originating(Origin("update", settings.optimizer.name)):
-        arguments = {**settings.optimizer.arguments, "lr": feed("lr", ())}
+        arguments = {**settings.optimizer.arguments, "lr": placeholder("lr", ())}
         factor = _clipping(gradients, settings.clip) if settings.clip else 1.0
         supplied: dict[str, Tensor] = {}
         for weight, slope in gradients.items():
@@ -163,10 +163,10 @@ def gradients_only(task: Task, capacity: int, names: list[str]) -> Program:
 def update_only(task: Task, names: list[str], settings: TrainSettings) -> tuple[Program, Learning]:
     """Applies those results of `gradients_only` that `names` lists, fed under the same names, with its `loss`."""
     shapes = {name: task.network.parameters[name].shape for name in names}
-    fed = {variable(name, shape): feed(fed_as(name), shape) for name, shape in shapes.items()}
+    fed = {variable(name, shape): placeholder(fed_as(name), shape) for name, shape in shapes.items()}
     learned = set(task.learned)
     learning = learn({kept: value for kept, value in fed.items() if name_of(kept) in learned}, settings)
-    return _kept_finite(task, feed("loss", ()), fed | learning.updates), learning
+    return _kept_finite(task, placeholder("loss", ()), fed | learning.updates), learning
 
 
 def fed_as(name: str) -> str:

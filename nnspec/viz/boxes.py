@@ -9,7 +9,7 @@ from typing import Literal
 
 from nnspec.graph.network import Network
 from nnspec.graph.nodes import LayerNode
-from nnspec.ir.tensor import Shape
+from nnspec.ir.types import Shape
 from nnspec.layers.registry import ACTIVATIONS
 from nnspec.layers.spelling import caption
 from nnspec.viz.markup import TIMES, shortened

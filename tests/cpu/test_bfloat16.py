@@ -19,7 +19,7 @@ from nnspec.ir import compositions as ops
 from nnspec.ir.autodiff import gradient
 from nnspec.ir.program import Program
 from nnspec.ir.reductions import einsum, total
-from nnspec.ir.sources import feed, variable
+from nnspec.ir.sources import placeholder, variable
 from nnspec.ir.types import BFLOAT16, Batch
 from nnspec.ir.windows import Slide
 from nnspec.storage.model_file import read
@@ -50,9 +50,9 @@ def product(seed):
 @pytest.mark.parametrize("seed", range(36))
 def test_a_product_and_its_gradients_are_exact_on_small_integers(seed):
     multiply, *shapes = product(seed)
-    x, w = feed("x", shapes[0]), variable("w", shapes[1])
+    x, w = placeholder("x", shapes[0]), variable("w", shapes[1])
     y = multiply(x * 2, w)
-    g = feed("g", y.shape)
+    g = placeholder("g", y.shape)
     loss = total(y * (g * 2))
     program = Program({"y": y, "x": gradient(loss, x), "w": gradient(loss, w)}, precision=BFLOAT16)
     rng = np.random.default_rng(seed)
@@ -70,7 +70,9 @@ def test_operands_are_rounded_to_the_nearest_and_summed_in_float32():
     rng = np.random.default_rng(0)
     x, w = (rng.normal(size=shape).astype("f4") for shape in [(40, 300), (50, 300)])
     x[0, :3] = 1 + 2.0**-8, 1 + 3 * 2.0**-8, np.nan  # two ties
-    program = Program({"y": ops.linear(feed("x", (Batch(40), 300)), feed("w", w.shape))}, precision=BFLOAT16)
+    program = Program(
+        {"y": ops.linear(placeholder("x", (Batch(40), 300)), placeholder("w", w.shape))}, precision=BFLOAT16
+    )
     left, right = (torch.tensor(values).bfloat16().double() for values in (x, w))
     for seed in range(3):
         y = CpuBackend(machine=machine(seed)).compile(program)({"x": x[None], "w": w[None]})["y"][0]
@@ -100,7 +102,7 @@ def test_random_graphs_stay_close_to_the_interpreter(seed):
     ],
 )
 def test_each_instruction_set_uses_its_dot_product(target, instruction):
-    x, w = feed("x", (Batch(96), 64)), variable("w", (128, 64))
+    x, w = placeholder("x", (Batch(96), 64)), variable("w", (128, 64))
     loss, module, assembly = total(ops.linear(x * 2, w) ** 2), {}, ""
     program = Program({"x": gradient(loss, x)}, {w: w - gradient(loss, w)}, BFLOAT16)
     exec(compile(CpuBackend(machine=target.machine(1)).source(program), "", "exec"), module)

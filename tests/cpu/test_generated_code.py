@@ -34,7 +34,7 @@ from nnspec.ir.compositions import linear
 from nnspec.ir.program import Program
 from nnspec.ir.reductions import total
 from nnspec.ir.scalar import tanh
-from nnspec.ir.sources import feed, variable
+from nnspec.ir.sources import placeholder, variable
 from nnspec.ir.tensor import Origin, originating
 from nnspec.ir.types import Batch
 
@@ -84,7 +84,7 @@ def test_a_cache_that_is_raced_reused_damaged_or_unwritable(tmp_path):
 
 
 def descent(rows=96, width=64):
-    x, w = feed("x", (Batch(rows), 48)), variable("w", (width, 48))
+    x, w = placeholder("x", (Batch(rows), 48)), variable("w", (width, 48))
     loss = total(tanh(linear(x, w) + 0.5))
     return Program({"loss": loss}, {w: w - gradient(loss, w) * 0.001})
 
@@ -104,7 +104,14 @@ def test_the_printed_module_is_the_code_that_runs():
 def test_names_from_a_spec_stay_text():
     hostile = 'x")\nraise SystemExit  # \N{LINE SEPARATOR}\r\x00"""'
     with originating(Origin(hostile, hostile)):
-        stage = Program({"for": feed(hostile, (3,)) + feed("grid", (3,)) + variable("cpu", (3,)) + feed("v0", (3,))})
+        stage = Program(
+            {
+                "for": placeholder(hostile, (3,))
+                + placeholder("grid", (3,))
+                + variable("cpu", (3,))
+                + placeholder("v0", (3,))
+            }
+        )
     ones = np.ones((1, 3))
     assert CpuBackend().compile(stage)({hostile: ones, "grid": ones, "v0": ones})["for"].tolist() == [[3, 3, 3]]
 

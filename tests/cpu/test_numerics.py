@@ -13,7 +13,7 @@ from nnspec.ir.autodiff import gradient
 from nnspec.ir.program import Program
 from nnspec.ir.reductions import Mix, largest, total
 from nnspec.ir.scalar import OPERATIONS, maximum, relu
-from nnspec.ir.sources import feed, uniform
+from nnspec.ir.sources import placeholder, uniform
 from nnspec.ir.tensor import Tensor
 from nnspec.ir.types import Batch
 from nnspec.ir.windows import Slide
@@ -25,7 +25,7 @@ def run(build, backend=None, **arrays):
     """`build` takes a tensor for each array; the one named x is a batch."""
     arrays = {name: np.asarray(values, np.float32) for name, values in arrays.items()}
     shapes = {name: (Batch(len(x)), *x.shape[1:]) if name == "x" else x.shape for name, x in arrays.items()}
-    results = build(**{name: feed(name, shape) for name, shape in shapes.items()})
+    results = build(**{name: placeholder(name, shape) for name, shape in shapes.items()})
     stage = Program({str(k): result for k, result in enumerate(results)})
     outputs = (backend or CpuBackend()).compile(stage)({name: values[None] for name, values in arrays.items()})
     return [outputs[name][0] for name in stage.outputs]

@@ -44,7 +44,7 @@ def outline(statements, indent=""):
 
 def snapshot(name, machine):
     network = Spec.from_text(f"net {{ {NETWORKS[name]} }}").network()
-    trace = network.trace(network.feeds(64))
+    trace = network.trace(network.placeholders(64))
     loss = total(trace.outputs["output"] ** 2)
     planned = plan(Program({"loss": loss}, {w: w - gradient(loss, w) for w in trace.variables.values()}), machine)
     lines = [line for statements in planned.sections.values() for line in outline(statements)]

@@ -13,7 +13,7 @@ from nnspec.ir.autodiff import gradient
 from nnspec.ir.program import Program
 from nnspec.ir.reductions import argmax, einsum, total
 from nnspec.ir.scalar import where
-from nnspec.ir.sources import feed, table, variable
+from nnspec.ir.sources import placeholder, row_source, variable
 from nnspec.ir.types import BOOL, FLOAT32, INT32, UINT8, Batch, DType, Time
 from nnspec.ir.views import gather, narrow, pad, reshape
 
@@ -22,7 +22,7 @@ on_both = pytest.mark.parametrize("backend", [CpuBackend, Interpreter])
 
 def run(backend, build, batched=False, **arrays):
     shapes = {name: (Batch(len(x)), *x.shape[1:]) if batched else x.shape for name, x in arrays.items()}
-    results = build(**{name: feed(name, shapes[name], DType(x.dtype.name)) for name, x in arrays.items()})
+    results = build(**{name: placeholder(name, shapes[name], DType(x.dtype.name)) for name, x in arrays.items()})
     program = Program({str(k): result for k, result in enumerate(results)})
     outputs = backend.compile(program)({name: x[None] for name, x in arrays.items()})
     return [outputs[name][0] for name in program.outputs]
@@ -46,11 +46,11 @@ def test_all_six_comparisons(backend, arrays):
 
 def test_python_cannot_branch_on_a_comparison():
     with pytest.raises(ShapeError, match="where"):
-        bool(feed("x", (3,)) == 0)
+        bool(placeholder("x", (3,)) == 0)
 
 
 def test_types_are_promoted_as_in_pytorch():
-    ids, x = feed("ids", (3,), INT32), feed("x", (3,))
+    ids, x = placeholder("ids", (3,), INT32), placeholder("x", (3,))
     expected = {INT32: [ids + 1, where(x > 0, ids, -1), argmax(x)], BOOL: [ids < 2.5, x == 0]}
     expected[FLOAT32] = [ids / 2, ids * 0.5, ids + x, ids**2, 1 - (x > 0), total(ids), where(x, 1, 0)]
     for dtype, tensors in expected.items():
@@ -58,7 +58,7 @@ def test_types_are_promoted_as_in_pytorch():
 
 
 def test_axes_keep_their_names_through_arithmetic_on_their_lengths():
-    x = feed("x", (Batch(4), Time(6), 6))
+    x = placeholder("x", (Batch(4), Time(6), 6))
     for y in reshape(x, (x.size // 36, 6, 2, 3)), pad(x, ((0, 0), (2, 0), (0, 0))), narrow(x, 1, 1, 3):
         assert (y.batched, y.time_axis) == (True, 1)
     assert einsum("ntf,fg->ngt", x, variable("w", (6, 6))).time_axis == 2
@@ -68,7 +68,7 @@ def test_axes_keep_their_names_through_arithmetic_on_their_lengths():
 def test_rows_past_what_float32_can_count():
     data, rows = np.zeros((2**24 + 4, 1), np.uint8), np.arange(2**24, 2**24 + 4, dtype=np.int32)
     data[rows, 0] = 1, 2, 3, 4
-    program = Program({"x": gather(table("data", (1,), UINT8), feed("rows", (Batch(4),), INT32)) * 1.0})
+    program = Program({"x": gather(row_source("data", (1,), UINT8), placeholder("rows", (Batch(4),), INT32)) * 1.0})
     assert CpuBackend().compile(program)({"data": data, "rows": rows[None]})["x"].ravel().tolist() == [1, 2, 3, 4]
 
 

@@ -10,8 +10,8 @@ import pytest
 import nnspec
 from nnspec.backends.cpu.backend import CpuBackend
 from nnspec.ir.program import Program
-from nnspec.ir.sources import feed
-from nnspec.ir.tensor import Batch
+from nnspec.ir.sources import placeholder
+from nnspec.ir.types import Batch
 from nnspec.layers.scope import Training
 
 onnx = pytest.importorskip("onnx")
@@ -118,10 +118,10 @@ def batch_normalization(a, expected, x, *values):
     model = compiled(f"batchnorm({1 - a.get('momentum', 0.9)}, {a.get('epsilon', 1e-5):.9f}) as norm", weights, x=x)
     if not a.get("training_mode"):
         return [model.forward(x)]
-    backend, live = CpuBackend(threads=1), feed("live", (Batch(len(x)),))
+    backend, live = CpuBackend(threads=1), placeholder("live", (Batch(len(x)),))
     for name, value in weights.items():
         backend.write(name, value)
-    trace = model.network.trace(model.network.feeds(len(x)), Training(live, live))
+    trace = model.network.trace(model.network.placeholders(len(x)), Training(live, live))
     found = backend.compile(Program(trace.outputs, trace.updates))({"x": x[None], "live": np.ones((1, len(x)), "f")})
     return [found["output"][0], backend.read("norm.running_mean")]
 

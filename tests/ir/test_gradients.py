@@ -11,7 +11,7 @@ from nnspec.ir.autodiff import gradient
 from nnspec.ir.program import Program
 from nnspec.ir.reductions import total
 from nnspec.ir.scalar import OPERATIONS, Operation, tanh
-from nnspec.ir.sources import feed
+from nnspec.ir.sources import placeholder
 from nnspec.ir.tensor import Tensor
 from nnspec.ir.types import Batch
 from nnspec.ir.views import reshape
@@ -54,7 +54,7 @@ def test_the_check_sees_a_slightly_wrong_rule(monkeypatch):
 def test_each_scalar_operation(name):
     operation = OPERATIONS[name]
     values = list(np.random.default_rng(0).uniform(0.1, 2, (len(operation.derivatives), 9)))
-    args = [feed(str(k), (9,)) for k in range(len(values))]
+    args = [placeholder(str(k), (9,)) for k in range(len(values))]
     loss = total(Tensor.apply(name, *args))
     program = Interpreter().compile(Program({arg.op.name: gradient(loss, arg) for arg in args}))
     for k, slope in enumerate(program({str(k): value[None] for k, value in enumerate(values)}).values()):
@@ -66,7 +66,7 @@ def test_each_scalar_operation(name):
 @given(st.lists(st.integers(1, 4), min_size=1, max_size=4), st.integers(1, 3), st.randoms())
 def test_any_reshape_is_splits_and_merges_that_keep_the_batch(lengths, batch, random):
     shuffled = random.sample(lengths, len(lengths))
-    x = feed("x", (Batch(batch), *lengths))
+    x = placeholder("x", (Batch(batch), *lengths))
     y = reshape(x, (x.shape[0], *shuffled))
     values = np.arange(x.size).reshape(1, *x.shape)
     assert all(node.batched for node in Program({"y": y}).nodes)

@@ -11,8 +11,8 @@ from nnspec.ir.compositions import along_batch
 from nnspec.ir.program import Program
 from nnspec.ir.reductions import total
 from nnspec.ir.scalar import where
-from nnspec.ir.sources import feed
-from nnspec.ir.tensor import Batch
+from nnspec.ir.sources import placeholder
+from nnspec.ir.types import Batch
 from nnspec.layers import LAYERS
 from nnspec.layers.scope import Training
 
@@ -41,11 +41,11 @@ def drawn(network, batch):
 
 
 def ours(network, backend, batch, weights, inputs, pulls, training):
-    live, feeds = feed("live", (Batch(batch),)), network.feeds(batch)
+    live, feeds = placeholder("live", (Batch(batch),)), network.placeholders(batch)
     trace = network.trace(feeds, Training(live, live) if training else None)
     wanted = {f"output {name}": value for name, value in trace.outputs.items()}
     if training:
-        pulled = (value * feed(f"pull {name}", value.shape) for name, value in trace.outputs.items())
+        pulled = (value * placeholder(f"pull {name}", value.shape) for name, value in trace.outputs.items())
         loss = sum(total(where(along_batch(live, value), value, 0)) for value in pulled)
         sources = {f"weight {name}": trace.variables[name] for name in weights if network.parameters[name].trained}
         sources |= {f"input {given.name}": feeds[given.name] for given in network.inputs if not given.ids}

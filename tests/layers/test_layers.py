@@ -9,8 +9,8 @@ from networks import codes, forward, net
 from nnspec.backends.interpreter import Interpreter
 from nnspec.ir.program import Program
 from nnspec.ir.scalar import tanh
-from nnspec.ir.sources import feed
-from nnspec.ir.tensor import Batch
+from nnspec.ir.sources import placeholder
+from nnspec.ir.types import Batch
 from nnspec.layers import LAYERS, Size, activation, layer, ones
 from nnspec.layers.registry import ACTIVATIONS
 from nnspec.layers.scope import Training
@@ -52,7 +52,9 @@ def test_starting_values_depend_on_the_seed_and_the_name_alone():
 
 def in_training(network, batch, frozen=()):
     per_sample = (Batch(batch),)
-    return network.trace(network.feeds(batch), Training(feed("live", per_sample), feed("keys", per_sample), frozen))
+    return network.trace(
+        network.placeholders(batch), Training(placeholder("live", per_sample), placeholder("keys", per_sample), frozen)
+    )
 
 
 def test_dropout_zeroes_its_share_and_keeps_the_mean():
@@ -93,7 +95,7 @@ def test_a_shorter_sequence_gives_the_first_outputs_of_a_causal_network():
     backend, ids = Interpreter(), np.array([[2, 0, 1, 1, 0, 2]])
     for name, parameter in network.parameters.items():
         backend.write(name, parameter.initial(0))
-    trace = network.trace({"x": feed("x", (Batch(1), 2))})
+    trace = network.trace({"x": placeholder("x", (Batch(1), 2))})
     short = backend.compile(Program(trace.outputs))({"x": ids[None, :, :2]})["output"][0]
     np.testing.assert_allclose(short, forward(network, ids)[:, :2], atol=1e-12)
     assert list(trace.states) == ["lstm1.h", "lstm1.c"]
